@@ -1,0 +1,79 @@
+cmake_minimum_required(VERSION 3.22)
+project(rushlight LANGUAGES CXX)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  set(all_isas baseline avx2 avx512)
+else()
+  set(all_isas baseline)
+endif()
+set(RUSHLIGHT_ISAS "${all_isas}" CACHE STRING "The instruction sets to build the CPU back end for")
+option(RUSHLIGHT_OPENMP "Run parallel loops on OpenMP instead of the built-in pool" OFF)
+option(RUSHLIGHT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+include_directories(csrc)
+add_compile_options(-Wall -Wno-psabi -fwrapv)
+if(RUSHLIGHT_SANITIZE)
+  add_compile_definitions(RL_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=undefined -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Formulas become loops, one file for each file of operators, and declarations become type stubs.
+set(generated "${CMAKE_BINARY_DIR}/generated")
+file(GLOB operator_files CONFIGURE_DEPENDS src/rushlight/operators/[a-z]*.py)
+file(GLOB generator_inputs CONFIGURE_DEPENDS codegen/* src/rushlight/declare/*.py src/rushlight/tensors/*.py)
+list(FILTER generator_inputs EXCLUDE REGEX "__pycache__|rushlight/.*\\.pyi$")
+set(loop_files "")
+foreach(file ${operator_files})
+  get_filename_component(family "${file}" NAME_WE)
+  list(APPEND loop_files "${generated}/loops/${family}.cpp")
+endforeach()
+add_custom_command(
+  OUTPUT "${generated}/stamp"
+  BYPRODUCTS ${loop_files}
+  COMMAND Python::Interpreter -B -m codegen "${generated}"
+  COMMAND "${CMAKE_COMMAND}" -E touch "${generated}/stamp"
+  DEPENDS ${operator_files} ${generator_inputs}
+  WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}"
+  COMMENT "Generating loops and stubs")
+add_custom_target(generate DEPENDS "${generated}/stamp")
+install(DIRECTORY "${generated}/stubs/" DESTINATION rushlight)
+
+file(GLOB core_files CONFIGURE_DEPENDS csrc/core/*.cpp csrc/dispatch/*.cpp csrc/autograd/*.cpp csrc/python/*.cpp)
+Python_add_library(_core MODULE WITH_SOABI ${core_files})
+target_link_libraries(_core PRIVATE ${CMAKE_DL_LIBS})
+if(NOT RUSHLIGHT_SANITIZE)
+  target_compile_options(_core PRIVATE -O2)
+endif()
+install(TARGETS _core DESTINATION rushlight)
+
+# A library for each instruction set, so that no symbol compiled for one can reach another.
+set(flags_baseline "")
+set(flags_avx2 -mavx2 -mfma -mf16c -mbmi2)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512)
+file(GLOB kernel_files CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+foreach(isa ${RUSHLIGHT_ISAS})
+  add_library(_cpu_${isa} MODULE ${kernel_files} ${loop_files})
+  add_dependencies(_cpu_${isa} generate)
+  set_target_properties(_cpu_${isa} PROPERTIES PREFIX "" SUFFIX ".so")
+  target_compile_options(_cpu_${isa} PRIVATE ${flags_${isa}}
+    -fno-math-errno -fno-trapping-math -ffp-contract=off -fopenmp-simd)
+  target_link_libraries(_cpu_${isa} PRIVATE Threads::Threads)
+  if(RUSHLIGHT_OPENMP)
+    find_package(OpenMP REQUIRED)
+    target_link_libraries(_cpu_${isa} PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+  install(TARGETS _cpu_${isa} DESTINATION rushlight)
+endforeach()
