@@ -1,0 +1,140 @@
+// Vectors of the instruction set's own width, for kernels that the compiler cannot vectorise from a plain loop.
+// Arithmetic, comparisons, `mask ? a : b` and `vector[lane]` are the compiler's. Nothing here needs alignment.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace rushlight::cpu::simd {
+
+#if defined(__AVX512F__)
+constexpr int kBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+constexpr int kBytes = 32, kRegisters = 16;
+#elif defined(__aarch64__)
+constexpr int kBytes = 16, kRegisters = 32;
+#else
+constexpr int kBytes = 16, kRegisters = 16;
+#endif
+
+template <class T>
+constexpr int kLanes = kBytes / sizeof(T);
+
+template <class T, int lanes>
+struct VectorType {
+  typedef T type __attribute__((vector_size(lanes * sizeof(T))));
+};
+
+template <class T, int lanes = kLanes<T>>
+using Vector = typename VectorType<T, lanes>::type;
+
+template <class T>
+inline Vector<T> broadcast(T value) {
+  return value - Vector<T>{};  // subtracting zero keeps -0, so the compiler drops it
+}
+
+template <class T>
+inline Vector<T> load(const T* from) {
+  Vector<T> vector;
+  std::memcpy(&vector, static_cast<const void*>(from), kBytes);
+  return vector;
+}
+
+template <class T>
+inline void store(T* to, Vector<T> vector) {
+  std::memcpy(static_cast<void*>(to), &vector, kBytes);
+}
+
+// The first `count` lanes (0 to all) from memory, and `rest` in the others. Nothing beyond them is touched.
+template <class T>
+inline Vector<T> load_partial(const T* from, int count, std::type_identity_t<T> rest = 0) {
+  Vector<T> vector = broadcast(rest);
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) return (Vector<T>)_mm512_mask_loadu_epi32((__m512i)vector, (1u << count) - 1, from);
+  if constexpr (sizeof(T) == 8) return (Vector<T>)_mm512_mask_loadu_epi64((__m512i)vector, (1u << count) - 1, from);
+#endif
+  if (count == kLanes<T>) return load(from);
+  std::memcpy(&vector, static_cast<const void*>(from), count * sizeof(T));
+  return vector;
+}
+
+template <class T>
+inline void store_partial(T* to, Vector<T> vector, int count) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_epi32(to, (1u << count) - 1, (__m512i)vector);
+  if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_epi64(to, (1u << count) - 1, (__m512i)vector);
+#endif
+  if (count == kLanes<T>) return store(to, vector);
+  std::memcpy(static_cast<void*>(to), &vector, count * sizeof(T));
+}
+
+// a * b + c on vectors of float or double: one rounding where the instruction set has it, otherwise two.
+template <class V>
+inline V fma(V a, V b, V c) {
+  [[maybe_unused]] constexpr bool single = sizeof(a[0]) == 4;
+#if defined(__AVX512F__)
+  if constexpr (single) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (!single) return _mm512_fmadd_pd(a, b, c);
+#elif defined(__AVX2__)
+  if constexpr (single) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (!single) return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+  if constexpr (single) return (V)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+  if constexpr (!single) return (V)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
+#else
+  return a * b + c;
+#endif
+}
+
+// Folds the lanes into one number, half against half.
+template <class V, class Combine>
+inline auto fold(V vector, Combine combine) {
+  constexpr size_t half = sizeof(V) / sizeof(vector[0]) / 2;
+  if constexpr (half == 1) {
+    return combine(vector[0], vector[1]);
+  } else {
+    return [&]<size_t... i>(std::index_sequence<i...>) {
+      const auto low = __builtin_shufflevector(vector, vector, i...);
+      const auto high = __builtin_shufflevector(vector, vector, (i + half)...);
+      return fold(combine(low, high), combine);
+    }(std::make_index_sequence<half>());
+  }
+}
+
+template <class V>
+inline auto sum(V vector) {
+  return fold(vector, [](auto a, auto b) { return a + b; });
+}
+
+// The largest lane. A NaN may or may not win.
+template <class V>
+inline auto max(V vector) {
+  return fold(vector, [](auto a, auto b) { return a > b ? a : b; });
+}
+
+// Transposes a square of as many vectors as each has lanes, by interleaving its upper and lower half repeatedly.
+template <class V, size_t lanes>
+[[gnu::always_inline]] inline void transpose(V (&rows)[lanes]) {
+  [&]<size_t... i>(std::index_sequence<i...>) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+    for (size_t round = 1; round < lanes; round *= 2) {
+      const V old[lanes] = {rows[i]...};
+#pragma GCC unroll 8
+      for (size_t row = 0; row < lanes / 2; ++row) {
+        const V a = old[row], b = old[row + lanes / 2];
+        rows[2 * row] = __builtin_shufflevector(a, b, (i / 2 + i % 2 * lanes)...);
+        rows[2 * row + 1] = __builtin_shufflevector(a, b, (i / 2 + i % 2 * lanes + lanes / 2)...);
+      }
+    }
+  }(std::make_index_sequence<lanes>());
+}
+
+}  // namespace rushlight::cpu::simd
