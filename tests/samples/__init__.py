@@ -1,0 +1,1 @@
+"""Samples of every operator, a file for each file of `rushlight/operators`; see `tests/sampling.py`."""
