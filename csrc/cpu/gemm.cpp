@@ -1,0 +1,212 @@
+#include "cpu/gemm.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#define RL_UNROLL _Pragma("GCC unroll 16")
+
+namespace rushlight::cpu::gemm {
+namespace {
+
+using simd::kLanes;
+using simd::Vector;
+
+// Calls `visit` with the elements of `matrix`, whose type is one that computes in T.
+template <class T, class Visitor>
+void visit_items(const Matrix& matrix, Visitor visit) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (matrix.type == ScalarType::Float16) return visit(matrix.items<Float16>());
+    if (matrix.type == ScalarType::BFloat16) return visit(matrix.items<BFloat16>());
+  }
+  visit(matrix.items<T>());
+}
+
+// `count` elements as a vector of T, with zeros after them.
+template <class T, class Stored>
+[[gnu::always_inline]] inline Vector<T> fetch(const Stored* from, int count = kLanes<T>) {
+  if constexpr (std::is_same_v<T, Stored>) {
+    return __builtin_constant_p(count) && count == kLanes<T> ? simd::load(from) : simd::load_partial(from, count);
+  } else {
+    Vector<uint16_t, kLanes<T>> bits{};
+    count == kLanes<T> ? std::memcpy(&bits, from, sizeof bits) : std::memcpy(&bits, from, count * sizeof(Stored));
+    if constexpr (std::is_same_v<Stored, BFloat16>)
+      return (Vector<T>)(__builtin_convertvector(bits, Vector<uint32_t>) << 16);
+#if defined(__AVX512F__)
+    return _mm512_maskz_cvtph_ps(-1, (__m256i)bits);
+#elif defined(__AVX2__)
+    return _mm256_cvtph_ps((__m128i)bits);
+#else
+    Vector<T> vector;
+    for (int lane = 0; lane < kLanes<T>; ++lane) vector[lane] = std::bit_cast<Float16>(uint16_t{bits[lane]});
+    return vector;
+#endif
+  }
+}
+
+// Copies up to a square of lanes whose columns are contiguous.
+template <class T, class Stored>
+[[gnu::always_inline]] inline void copy_square(Rows<T> to, const Stored* from, int64_t pitch, int rows, int columns) {
+  Vector<T> square[kLanes<T>];
+  RL_UNROLL for (int j = 0; j < kLanes<T>; ++j) square[j] =
+      j < columns ? fetch<T>(from + j * pitch, rows) : Vector<T>{};
+  simd::transpose(square);
+  RL_UNROLL for (int i = 0; i < kLanes<T>; ++i) if (i < rows) simd::store_partial(to[i], square[i], columns);
+}
+
+template <class T>
+struct Tile {
+  Rows<T> c;
+  Rows<const T> addend, b;
+  const T* a;
+  int64_t a_row_stride, a_column_stride, depth;
+  int ragged_columns;
+};
+
+// The microkernel. No `vectors` stands for part of one.
+template <class T, int rows, int vectors>
+void multiply_tile(const Tile<T>& tile) {
+  constexpr int lanes = kLanes<T>, width = std::max(vectors, 1);
+  const int count = vectors ? lanes : tile.ragged_columns;
+  const auto read = [&](const T* from) { return vectors ? simd::load(from) : simd::load_partial(from, count); };
+  const Rows<T> c = tile.c;
+  const Rows<const T> addend = tile.addend;
+  Vector<T> sums[rows][width];
+  RL_UNROLL for (int i = 0; i < rows; ++i) RL_UNROLL for (int j = 0; j < width; ++j) {
+    sums[i][j] = Vector<T>{};
+    __builtin_prefetch(c[i] + j * lanes, 1);
+  }
+  const T *a = tile.a, *b = tile.b.data;
+  for (int64_t k = tile.depth; k > 0; --k, a += tile.a_column_stride, b += tile.b.pitch) {
+    Vector<T> right[width];
+    RL_UNROLL for (int j = 0; j < width; ++j) right[j] = read(b + j * lanes);
+    RL_UNROLL for (int i = 0; i < rows; ++i) {
+      const Vector<T> left = simd::broadcast(load<T>(a + i * tile.a_row_stride));
+      RL_UNROLL for (int j = 0; j < width; ++j) sums[i][j] = simd::fma(left, right[j], sums[i][j]);
+    }
+  }
+  RL_UNROLL for (int i = 0; i < rows; ++i) RL_UNROLL for (int j = 0; j < width; ++j) {
+    const Vector<T> total = addend.data ? sums[i][j] + read(addend[i] + j * lanes) : sums[i][j];
+    vectors ? simd::store(c[i] + j * lanes, total) : simd::store_partial(c[i], total, count);
+  }
+}
+
+template <class T>
+constexpr auto kTiles = []<size_t... i>(std::index_sequence<i...>) {
+  return std::array{&multiply_tile<T, i % kTileRows + 1, i / kTileRows>...};
+}(std::make_index_sequence<kTileRows*(kTileVectors + 1)>());
+
+constexpr int kDotRows = simd::kRegisters / 8, kDotColumns = 4;
+
+// The inner products of `rows` rows of `a` with up to kDotColumns columns of `b`.
+template <class T, int rows, class Stored>
+void dot_tile(Rows<T> c, Rows<const T> a, Rows<const Stored> b, int columns, int64_t depth, Rows<const T> addend) {
+  const Stored* column[kDotColumns];
+  RL_UNROLL for (int j = 0; j < kDotColumns; ++j) column[j] = b[std::min(j, columns - 1)];
+  Vector<T> sums[rows][kDotColumns] = {};
+  const auto step = [&](int64_t k, int count) __attribute__((always_inline)) {
+    Vector<T> left[rows];
+    RL_UNROLL for (int i = 0; i < rows; ++i) left[i] = fetch<T>(a[i] + k, count);
+    RL_UNROLL for (int j = 0; j < kDotColumns; ++j) {
+      __builtin_prefetch(column[j] + k + kDotColumns * b.pitch);
+      const Vector<T> right = fetch<T>(column[j] + k, count);
+      RL_UNROLL for (int i = 0; i < rows; ++i) sums[i][j] = simd::fma(left[i], right, sums[i][j]);
+    }
+  };
+  int64_t k = 0;
+  for (; k + kLanes<T> <= depth; k += kLanes<T>) step(k, kLanes<T>);
+  if (k < depth) step(k, depth - k);
+  RL_UNROLL for (int i = 0; i < rows; ++i) RL_UNROLL for (int j = 0; j < kDotColumns; ++j) {
+    if (j < columns) store(c[i] + j, simd::sum(sums[i][j]) + (addend.data ? load<T>(addend[i] + j) : 0));
+  }
+}
+
+}  // namespace
+
+int64_t block_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const int64_t cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (cache > 0) return std::clamp<int64_t>(cache / 2, 128 << 10, 1 << 20);
+#endif
+  return 256 << 10;
+}
+
+template <class T>
+void copy(Rows<T> to, const Matrix& from, int64_t rows, int64_t columns) {
+  constexpr int64_t lanes = kLanes<T>;
+  const int64_t down = from.row_stride, across = from.column_stride;
+  visit_items<T>(from, [=]<class Stored>(const Stored* items) {
+    if (across == 1) {
+      for (int64_t i = 0; i < rows; ++i) {
+        int64_t j = 0;
+        for (; j + lanes <= columns; j += lanes) simd::store(to[i] + j, fetch<T>(items + i * down + j));
+        if (j < columns) simd::store_partial(to[i] + j, fetch<T>(items + i * down + j, columns - j), columns - j);
+      }
+    } else if (down == 1 && rows > 1 && columns > 1) {
+      for (int64_t j = 0; j < columns; j += lanes) {
+        for (int64_t i = 0; i < rows; i += lanes) {
+          const Stored* source = items + j * across + i;
+          if (i + lanes <= rows && j + lanes <= columns)
+            copy_square(to.from(i, j), source, across, lanes, lanes);
+          else
+            copy_square(to.from(i, j), source, across, std::min(lanes, rows - i), std::min(lanes, columns - j));
+        }
+      }
+    } else {
+      for (int64_t i = 0; i < rows; ++i)
+        for (int64_t j = 0; j < columns; ++j) store<T>(to[i] + j, load<Stored>(items + i * down + j * across));
+    }
+  });
+}
+
+template <class T>
+Panels<T> pack(T* buffer, const Matrix& from, int64_t depth, int64_t columns) {
+  const int64_t band = from.column_stride == 1 ? 8 : depth;  // follows the source through memory
+  for (int64_t k = 0; k < depth; k += band)
+    for (int64_t j = 0; j < columns; j += kPanel<T>)
+      copy<T>({buffer + j * depth + k * kPanel<T>, kPanel<T>}, from.from(k, j), std::min(band, depth - k),
+              std::min(kPanel<T>, columns - j));
+  return {buffer, kPanel<T>, kPanel<T> * depth};
+}
+
+template <class T>
+void multiply(Rows<T> c, const Matrix& a, const Panels<T>& b, const Extent& extent, Rows<const T> addend) {
+  Tile<T> tile{{}, {}, {}, nullptr, a.row_stride, a.column_stride, extent.depth, int(extent.columns % kLanes<T>)};
+  for (int64_t i = 0, rows; i < extent.rows; i += rows) {
+    const int64_t left = extent.rows - i;
+    rows = left <= kTileRows ? left : left < 2 * kTileRows ? (left + 1) / 2 : kTileRows;
+    tile.a = a.items<T>() + i * a.row_stride;
+    for (uint64_t j = 0, vectors; j < uint64_t(extent.columns); j += std::max<uint64_t>(vectors, 1) * kLanes<T>) {
+      vectors = std::min<uint64_t>((extent.columns - j) / kLanes<T>, kTileVectors);
+      tile.c = c.from(i, j);
+      tile.addend = addend.from(i, j);
+      tile.b = {b.data + j / kPanel<T> * b.spacing + j % kPanel<T>, b.pitch};
+      kTiles<T>[vectors * kTileRows + rows - 1](tile);
+    }
+  }
+}
+
+template <class T>
+void multiply_by_columns(Rows<T> c, Rows<const T> a, const Matrix& b, const Extent& extent, Rows<const T> addend) {
+  visit_items<T>(b, [&]<class Stored>(const Stored* items) {
+    static constexpr auto tiles = []<size_t... i>(std::index_sequence<i...>) {
+      return std::array{&dot_tile<T, i + 1, Stored>...};
+    }(std::make_index_sequence<kDotRows>());
+    for (int64_t j = 0; j < extent.columns; j += kDotColumns)
+      for (int64_t i = 0; i < extent.rows; i += kDotRows)
+        tiles[std::min<int64_t>(kDotRows, extent.rows - i) - 1](
+            c.from(i, j), a.from(i, 0), {items + j * b.column_stride, b.column_stride},
+            std::min<int64_t>(kDotColumns, extent.columns - j), extent.depth, addend.from(i, j));
+  });
+}
+
+#define RL_INSTANTIATE(T)                                                                         \
+  template void copy(Rows<T>, const Matrix&, int64_t, int64_t);                                   \
+  template Panels<T> pack(T*, const Matrix&, int64_t, int64_t);                                   \
+  template void multiply(Rows<T>, const Matrix&, const Panels<T>&, const Extent&, Rows<const T>); \
+  template void multiply_by_columns(Rows<T>, Rows<const T>, const Matrix&, const Extent&, Rows<const T>)
+RL_INSTANTIATE(float);
+RL_INSTANTIATE(double);
+
+}  // namespace rushlight::cpu::gemm

@@ -1,0 +1,205 @@
+// Batched matrix products: the choice of a method, blocking for the caches, and threads.
+#include <optional>
+
+#include "cpu/gemm.h"
+#include "cpu/kernel.h"
+#include "cpu/odometer.h"
+#include "cpu/parallel.h"
+#include "cpu/scratch.h"
+
+namespace rushlight::cpu {
+namespace {
+
+using namespace gemm;
+
+// out = a b + bias, for one matrix of the batch.
+struct Product {
+  Product part(int64_t row, int64_t column, int64_t rows, int64_t columns) const {
+    const Matrix bias_part = bias.data ? bias.from(row, column) : bias;
+    return {out.from(row, column), a.from(row, 0), b.from(0, column), bias_part, {rows, columns, extent.depth}};
+  }
+
+  Matrix out, a, b, bias;
+  Extent extent;
+};
+
+enum class Method {
+  kDirect,    // `b` is small, so it is used where it lies
+  kStreamed,  // few rows: `b` is read once, a band of its rows at a time
+  kInner,     // few rows or columns, and deep: inner products
+  kPacked,
+};
+
+// Depends on the whole product's shape alone, so that rounding does not depend on how threads share the work.
+struct Plan {
+  Method method;
+  int64_t block_depth;
+};
+
+constexpr int64_t kStagedRows = 96, kMostRows = 1536, kSmallBytes = 32 << 10;
+
+template <class T>
+Plan plan_for(const Product& product) {
+  const auto [rows, columns, depth] = product.extent;
+  const Matrix& b = product.b;
+  const int64_t narrow = std::min(rows, columns);
+  if (b.row_stride == 1 && (narrow == 1 || (narrow <= 16 && narrow * 24 <= depth)))
+    return {Method::kInner, even_part(depth, 4096, simd::kLanes<T>)};
+  if (b.column_stride == 1 && b.type == scalar_type_of<T>()) {
+    if (depth * b.row_stride * int64_t{sizeof(T)} <= kSmallBytes && depth <= 512) return {Method::kDirect, depth};
+    if (rows <= 2 * kTileRows) return {Method::kStreamed, columns > kPanel<T> ? 16 : 512};
+  }
+  return {Method::kPacked, even_part(depth, 2048 / sizeof(T), simd::kLanes<T>)};
+}
+
+// Memory on the stack when that is enough.
+template <class T>
+class Buffer {
+ public:
+  explicit Buffer(int64_t count) {
+    if (count > std::ssize(small_)) large_.emplace(count);
+  }
+  T* data() { return large_ ? large_->data() : small_; }
+
+ private:
+  alignas(64) T small_[4096 / sizeof(T)];
+  std::optional<Scratch<T>> large_;
+};
+
+template <class Half>
+void round_into(const Matrix& out, Rows<float> from, const Extent& extent) {
+  for (int64_t i = 0; i < extent.rows; ++i) {
+    char* row = const_cast<char*>(out.from(i, 0).data);
+    for (int64_t j = 0; j < extent.columns; ++j) store(row + j * sizeof(Half), Half(from[i][j]));
+  }
+}
+
+// One thread's block of a floating-point product.
+template <class T>
+void multiply_block(const Product& product, const Plan& plan) {
+  const auto& [out, a, b, bias, extent] = product;
+  const auto [rows, columns, depth] = extent;
+  const bool halves = out.type != scalar_type_of<T>();
+  const bool far_apart = a.column_stride * plan.block_depth * int64_t{sizeof(T)} > kSmallBytes;
+  const bool stages_a = halves || (a.column_stride != 1 && (plan.method == Method::kInner || far_apart));
+  const int64_t band = stages_a ? std::min(rows, kStagedRows) : rows;
+  const int64_t staged_pitch = ceil_div(plan.block_depth, 32) * 32 + 16;  // an odd number of cache lines
+  const int64_t packed_size =
+      plan.method == Method::kPacked ? plan.block_depth * ceil_div(columns, kPanel<T>) * kPanel<T> : 0;
+  const int64_t staged_size = stages_a ? band * staged_pitch : 0;
+  Buffer<T> buffer(packed_size + staged_size + (halves ? rows * columns : 0));
+  const Rows<T> staged{buffer.data() + packed_size, staged_pitch};
+  const Rows<T> c =
+      halves ? Rows<T>{staged.data + staged_size, columns} : Rows<T>{const_cast<T*>(out.items<T>()), out.row_stride};
+
+  Rows<const T> addend{bias.items<T>(), bias.row_stride};
+  if (bias.data && (halves || bias.column_stride != 1)) {
+    copy(c, bias, rows, columns);
+    addend = c;
+  }
+  for (int64_t k = 0; k < depth; k += plan.block_depth, addend = c) {
+    const int64_t steps = std::min(plan.block_depth, depth - k);
+    const Matrix right = b.from(k, 0);
+    const Panels<T> panels =
+        packed_size ? pack(buffer.data(), right, steps, columns) : Panels<T>{right.items<T>(), right.row_stride};
+    for (int64_t i = 0; i < rows; i += band) {
+      const Extent part{std::min(band, rows - i), columns, steps};
+      if (stages_a) copy(staged, a.from(i, k), part.rows, steps);
+      const Matrix left = stages_a ? Matrix(staged.data, staged.pitch) : a.from(i, k);
+      if (plan.method == Method::kInner)
+        multiply_by_columns(c.from(i, 0), {left.items<T>(), left.row_stride}, right, part, addend.from(i, 0));
+      else
+        multiply(c.from(i, 0), left, panels, part, addend.from(i, 0));
+    }
+  }
+  if constexpr (std::is_same_v<T, float>)
+    if (halves) (out.type == ScalarType::Float16 ? round_into<Float16> : round_into<BFloat16>)(out, c, extent);
+}
+
+// The plain loop: for integers, for complex numbers and for a product of no depth.
+template <class T>
+void multiply_plainly(const Product& product, const Plan&) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, int64_t, std::conditional_t<is_complex<T>, Complex128, double>>;
+  const auto& [out, a, b, bias, extent] = product;
+  const auto at = [](const Matrix& matrix, int64_t i, int64_t j) {
+    return convert<Sum>(load<T>(matrix.items<T>() + i * matrix.row_stride + j * matrix.column_stride));
+  };
+  for (int64_t i = 0; i < extent.rows; ++i) {
+    for (int64_t j = 0; j < extent.columns; ++j) {
+      Sum sum = bias.data ? at(bias, i, j) : Sum();
+      for (int64_t k = 0; k < extent.depth; ++k) sum += at(a, i, k) * at(b, k, j);
+      store(const_cast<char*>(out.from(i, j).data), convert<T>(sum));
+    }
+  }
+}
+
+void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
+  require(out.ndim >= 2 && a.ndim == out.ndim && b.ndim == out.ndim && a.type == out.type && b.type == out.type &&
+              a.size(-2) == out.size(-2) && a.size(-1) == b.size(-2) && b.size(-1) == out.size(-1),
+          "cannot multiply ", a.shape(), " by ", b.shape(), " into ", out.shape());
+  if (out.numel() == 0) return;
+  const auto product_at = [&](int64_t index, int64_t a_offset, int64_t b_offset, int64_t bias_offset) {
+    const int64_t rows = out.size(-2), columns = out.size(-1), depth = a.size(-1);
+    Product product{{out.data + index * rows * columns * out.item_size, out.type, columns, 1},
+                    {a, a_offset},
+                    {b, b_offset},
+                    bias ? Matrix(bias, bias_offset) : Matrix(nullptr, out.type, 0, 0),
+                    {rows, columns, depth}};
+    if (columns > 1) return product;
+    // One column lies in memory as one row would, and rows are what the kernels are good at.
+    product.out.row_stride = rows;
+    return Product{
+        product.out, product.b.transposed(), product.a.transposed(), product.bias.transposed(), {1, rows, depth}};
+  };
+  const Product first = product_at(0, 0, 0, 0);
+  const auto [rows, columns, depth] = first.extent;
+
+  Plan plan{Method::kDirect, depth};
+  void (*run)(const Product&, const Plan&);
+  int64_t panel = 16, cost = depth + 1;  // of one result, in cheap element operations
+  if (depth && out.type >= ScalarType::Float16 && out.type <= ScalarType::Float64) {
+    const bool doubles = out.type == ScalarType::Float64;
+    plan = doubles ? plan_for<double>(first) : plan_for<float>(first);
+    run = doubles ? multiply_block<double> : multiply_block<float>;
+    panel = doubles ? kPanel<double> : kPanel<float>;
+    cost = 1 + depth / std::min<int64_t>(rows, 12);
+  } else {
+    run = visit_type(out.type, []<class T>() { return &multiply_plainly<T>; });
+  }
+  const Ints batch = out.shape().first(out.ndim - 2);
+  const int64_t matrices = product(batch);
+  if (matrices == 1 && rows * columns * cost <= kGrain && !tiny_chunks) return run(first, plan);
+
+  // A unit of work is a tile's height of one block of columns. A run of units in one block shares its packing.
+  const int threads = thread_count();
+  const int64_t fitting = block_bytes() / std::max<int64_t>(1, plan.block_depth * std::max(out.item_size, 4));
+  int64_t width = even_part(columns, plan.method == Method::kStreamed ? 2048 : std::min<int64_t>(fitting, 1024), panel);
+  if (matrices < threads && rows < columns)
+    width = ceil_div(ceil_div(columns, ceil_div(ceil_div(columns, width), threads) * threads), panel) * panel;
+  const int64_t blocks = ceil_div(columns, width), strips = ceil_div(rows, kTileRows),
+                units = matrices * blocks * strips;
+  const int64_t unit_cost = std::min<int64_t>(rows, kTileRows) * std::min(width, columns) * cost;
+  const int64_t grain = std::max(grain_for(unit_cost), std::min({strips, int64_t{64}, ceil_div(units, threads)}));
+  parallel_for(units, grain, [&](int64_t unit, int64_t end) {
+    int64_t index = unit / strips / blocks, block = unit / strips % blocks, strip = unit % strips;
+    Odometer<3> offsets(batch, {a.strides, b.strides, bias ? bias.strides : a.strides}, index);
+    while (unit < end) {
+      const int64_t count = std::min({strips - strip, end - unit, kMostRows / kTileRows});
+      const int64_t row = strip * kTileRows, column = block * width;
+      run(product_at(index, offsets[0], offsets[1], offsets[2])
+              .part(row, column, std::min(count * kTileRows, rows - row), std::min(width, columns - column)),
+          plan);
+      unit += count;
+      if ((strip += count) < strips) continue;
+      strip = 0;
+      if (++block < blocks) continue;
+      block = 0;
+      ++index;
+      offsets.advance();
+    }
+  });
+}
+RL_UNTYPED_KERNEL(matmul);
+
+}  // namespace
+}  // namespace rushlight::cpu
