@@ -250,6 +250,12 @@ RL_INLINE T with_log_limits(T x, T ordinary) {
   return x > 0 ? above : below;
 }
 
+// sin(r) for |r| <= pi / 2.
+RL_INLINE float reduced_sine(float r) {
+  const float z = r * r;
+  return fma(r * z, polynomial(z, -0.1666666f, 0.008333069f, -0.00019809778f, 2.6061032e-06f), r);
+}
+
 // sin(x + 2 pi phase). 1 / (2 pi) comes in pieces of 29 bits, whose products with a float are exact as doubles, so
 // whole turns can be dropped after each piece, however large x is.
 RL_INLINE float shifted_sine(double x, double phase) {
@@ -261,8 +267,7 @@ RL_INLINE float shifted_sine(double x, double phase) {
     turns -= rint(turns);
   }
   const double mirrored = copysign(0.5, turns) - turns, last = x * 0x1.5993c439041fep-150;
-  const float r = 2 * std::numbers::pi * (abs(turns) > 0.25 ? mirrored - last : turns + last), z = r * r;
-  return fma(r * z, polynomial(z, -0.1666666f, 0.008333069f, -0.00019809778f, 2.6061032e-06f), r);
+  return reduced_sine(2 * std::numbers::pi * (abs(turns) > 0.25 ? mirrored - last : turns + last));
 }
 
 }  // namespace detail
