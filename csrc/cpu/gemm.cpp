@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#define RL_UNROLL _Pragma("GCC unroll 16")
-
 namespace rushlight::cpu::gemm {
 namespace {
 
@@ -59,7 +57,7 @@ template <class T>
 struct Tile {
   Rows<T> c;
   Rows<const T> addend, b;
-  const T* a;
+  const T *a, *ahead;  // two rows of `a` from `ahead` on will be needed soon
   int64_t a_row_stride, a_column_stride, depth;
   int ragged_columns;
 };
@@ -77,8 +75,11 @@ void multiply_tile(const Tile<T>& tile) {
     sums[i][j] = Vector<T>{};
     __builtin_prefetch(c[i] + j * lanes, 1);
   }
-  const T *a = tile.a, *b = tile.b.data;
+  const T *a = tile.a, *ahead = tile.ahead, *b = tile.b.data;
   for (int64_t k = tile.depth; k > 0; --k, a += tile.a_column_stride, b += tile.b.pitch) {
+    simd::prefetch(ahead);
+    simd::prefetch(ahead + tile.a_row_stride);
+    ahead += tile.a_column_stride;
     Vector<T> right[width];
     RL_UNROLL for (int j = 0; j < width; ++j) right[j] = read(b + j * lanes);
     RL_UNROLL for (int i = 0; i < rows; ++i) {
@@ -97,28 +98,53 @@ constexpr auto kTiles = []<size_t... i>(std::index_sequence<i...>) {
   return std::array{&multiply_tile<T, i % kTileRows + 1, i / kTileRows>...};
 }(std::make_index_sequence<kTileRows*(kTileVectors + 1)>());
 
-constexpr int kDotRows = simd::kRegisters / 8, kDotColumns = 4;
+constexpr int kDotRows = simd::kRegisters / 8;
+template <class T>
+constexpr int kDotColumns = std::min(4, kLanes<T>);
 
-// The inner products of `rows` rows of `a` with up to kDotColumns columns of `b`.
-template <class T, int rows, class Stored>
-void dot_tile(Rows<T> c, Rows<const T> a, Rows<const Stored> b, int columns, int64_t depth, Rows<const T> addend) {
-  const Stored* column[kDotColumns];
-  RL_UNROLL for (int j = 0; j < kDotColumns; ++j) column[j] = b[std::min(j, columns - 1)];
-  Vector<T> sums[rows][kDotColumns] = {};
-  const auto step = [&](int64_t k, int count) __attribute__((always_inline)) {
-    Vector<T> left[rows];
-    RL_UNROLL for (int i = 0; i < rows; ++i) left[i] = fetch<T>(a[i] + k, count);
-    RL_UNROLL for (int j = 0; j < kDotColumns; ++j) {
-      __builtin_prefetch(column[j] + k + kDotColumns * b.pitch);
-      const Vector<T> right = fetch<T>(column[j] + k, count);
-      RL_UNROLL for (int i = 0; i < rows; ++i) sums[i][j] = simd::fma(left[i], right, sums[i][j]);
+// The sum of each vector's lanes, in the first lanes of one.
+template <class V, int count>
+[[gnu::always_inline]] inline V lane_sums(V (&vectors)[count]) {
+  constexpr int lanes = sizeof(V) / sizeof(vectors[0][0]);
+  [&]<size_t... i>(std::index_sequence<i...>) __attribute__((always_inline)) {
+    RL_UNROLL for (int left = count, span = lanes; span > 1; span /= 2, left = (left + 1) / 2) {
+      RL_UNROLL for (int j = 0; j < left; j += 2) {
+        const V a = vectors[j], b = vectors[std::min(j + 1, left - 1)];
+        vectors[j / 2] = __builtin_shufflevector(a, b, 2 * i...) + __builtin_shufflevector(a, b, (2 * i + 1)...);
+      }
     }
-  };
-  int64_t k = 0;
-  for (; k + kLanes<T> <= depth; k += kLanes<T>) step(k, kLanes<T>);
-  if (k < depth) step(k, depth - k);
-  RL_UNROLL for (int i = 0; i < rows; ++i) RL_UNROLL for (int j = 0; j < kDotColumns; ++j) {
-    if (j < columns) store(c[i] + j, simd::sum(sums[i][j]) + (addend.data ? load<T>(addend[i] + j) : 0));
+  }(std::make_index_sequence<lanes>());
+  return vectors[0];
+}
+
+// The inner products of `rows` rows of `a` with the columns of `b`, a few at a time.
+template <class T, int rows, class Stored>
+void dot_tiles(const Rows<T>& c, const Rows<const T>& a, Rows<const Stored> b, int64_t columns, int64_t depth,
+               const Rows<const T>& addend) {
+  constexpr int width = kDotColumns<T>;
+  for (int64_t first = 0; first < columns; first += width) {
+    const int used = std::min<int64_t>(width, columns - first);
+    const Stored* column[width];
+    RL_UNROLL for (int j = 0; j < width; ++j) column[j] = b[first + std::min(j, used - 1)];
+    Vector<T> sums[rows][width];
+    RL_UNROLL for (int i = 0; i < rows; ++i) RL_UNROLL for (int j = 0; j < width; ++j) sums[i][j] = Vector<T>{};
+    const auto step = [&](int64_t k, int count) __attribute__((always_inline)) {
+      Vector<T> left[rows];
+      RL_UNROLL for (int i = 0; i < rows; ++i) left[i] = fetch<T>(a[i] + k, count);
+      RL_UNROLL for (int j = 0; j < width; ++j) {
+        simd::prefetch(column[j] + k + width * b.pitch);
+        const Vector<T> right = fetch<T>(column[j] + k, count);
+        RL_UNROLL for (int i = 0; i < rows; ++i) sums[i][j] = simd::fma(left[i], right, sums[i][j]);
+      }
+    };
+    int64_t k = 0;
+    for (; k + kLanes<T> <= depth; k += kLanes<T>) step(k, kLanes<T>);
+    if (k < depth) step(k, depth - k);
+    RL_UNROLL for (int i = 0; i < rows; ++i) {
+      Vector<T> total = lane_sums(sums[i]);
+      if (addend.data) total += simd::load_partial(addend[i] + first, used);
+      simd::store_partial(c[i] + first, total, used);
+    }
   }
 }
 
@@ -140,17 +166,22 @@ void copy(Rows<T> to, const Matrix& from, int64_t rows, int64_t columns) {
     if (across == 1) {
       for (int64_t i = 0; i < rows; ++i) {
         int64_t j = 0;
-        for (; j + lanes <= columns; j += lanes) simd::store(to[i] + j, fetch<T>(items + i * down + j));
+        for (; j + lanes <= columns; j += lanes) {
+          simd::prefetch(items + (i + 8) * down + j);
+          simd::store(to[i] + j, fetch<T>(items + i * down + j));
+        }
         if (j < columns) simd::store_partial(to[i] + j, fetch<T>(items + i * down + j, columns - j), columns - j);
       }
     } else if (down == 1 && rows > 1 && columns > 1) {
       for (int64_t j = 0; j < columns; j += lanes) {
         for (int64_t i = 0; i < rows; i += lanes) {
           const Stored* source = items + j * across + i;
-          if (i + lanes <= rows && j + lanes <= columns)
+          if (i + lanes <= rows && j + lanes <= columns) {
+            for (int64_t next = lanes; next < 2 * lanes; ++next) simd::prefetch(source + next * across);
             copy_square(to.from(i, j), source, across, lanes, lanes);
-          else
+          } else {
             copy_square(to.from(i, j), source, across, std::min(lanes, rows - i), std::min(lanes, columns - j));
+          }
         }
       }
     } else {
@@ -172,13 +203,15 @@ Panels<T> pack(T* buffer, const Matrix& from, int64_t depth, int64_t columns) {
 
 template <class T>
 void multiply(Rows<T> c, const Matrix& a, const Panels<T>& b, const Extent& extent, Rows<const T> addend) {
-  Tile<T> tile{{}, {}, {}, nullptr, a.row_stride, a.column_stride, extent.depth, int(extent.columns % kLanes<T>)};
+  Tile<T> tile{
+      {}, {}, {}, nullptr, nullptr, a.row_stride, a.column_stride, extent.depth, int(extent.columns % kLanes<T>)};
   for (int64_t i = 0, rows; i < extent.rows; i += rows) {
     const int64_t left = extent.rows - i;
     rows = left <= kTileRows ? left : left < 2 * kTileRows ? (left + 1) / 2 : kTileRows;
     tile.a = a.items<T>() + i * a.row_stride;
     for (uint64_t j = 0, vectors; j < uint64_t(extent.columns); j += std::max<uint64_t>(vectors, 1) * kLanes<T>) {
       vectors = std::min<uint64_t>((extent.columns - j) / kLanes<T>, kTileVectors);
+      tile.ahead = tile.a + (rows + j / kPanel<T> * 2 % kTileRows) * a.row_stride;
       tile.c = c.from(i, j);
       tile.addend = addend.from(i, j);
       tile.b = {b.data + j / kPanel<T> * b.spacing + j % kPanel<T>, b.pitch};
@@ -191,13 +224,15 @@ template <class T>
 void multiply_by_columns(Rows<T> c, Rows<const T> a, const Matrix& b, const Extent& extent, Rows<const T> addend) {
   visit_items<T>(b, [&]<class Stored>(const Stored* items) {
     static constexpr auto tiles = []<size_t... i>(std::index_sequence<i...>) {
-      return std::array{&dot_tile<T, i + 1, Stored>...};
+      return std::array{&dot_tiles<T, i + 1, Stored>...};
     }(std::make_index_sequence<kDotRows>());
-    for (int64_t j = 0; j < extent.columns; j += kDotColumns)
+    // With several passes over `b`, each takes so few columns that the next finds them in the nearest cache.
+    const int64_t step = extent.rows > kDotRows ? kDotColumns<T> : extent.columns;
+    for (int64_t j = 0; j < extent.columns; j += step)
       for (int64_t i = 0; i < extent.rows; i += kDotRows)
         tiles[std::min<int64_t>(kDotRows, extent.rows - i) - 1](
             c.from(i, j), a.from(i, 0), {items + j * b.column_stride, b.column_stride},
-            std::min<int64_t>(kDotColumns, extent.columns - j), extent.depth, addend.from(i, j));
+            std::min(step, extent.columns - j), extent.depth, addend.from(i, j));
   });
 }
 

@@ -22,11 +22,24 @@ constexpr int64_t kPanel = kTileVectors * simd::kLanes<T>;
 // A packed block of the right operand should stay in the level 2 cache while the left operand streams past.
 int64_t block_bytes();
 
+inline int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
+
 // The size of each of the fewest near-equal parts of `total` that are multiples of `unit` and about `limit` at most.
 inline int64_t even_part(int64_t total, int64_t limit, int64_t unit = 1) {
   if (total > limit) total = ceil_div(total, ceil_div(total, std::max(limit / unit, int64_t{1}) * unit));
-  return ceil_div(total, unit) * unit;
+  return round_up(total, unit);
 }
+
+// Contiguous rows, `pitch` elements apart.
+template <class T>
+struct Rows {
+  T* operator[](int64_t row) const { return data + row * pitch; }
+  Rows from(int64_t row, int64_t column) const { return {data ? (*this)[row] + column : nullptr, pitch}; }
+  operator Rows<const T>() const { return {data, pitch}; }
+
+  T* data = nullptr;
+  int64_t pitch = 0;
+};
 
 // A matrix as it lies in a tensor: any strides, any alignment, and perhaps of half precision.
 struct Matrix {
@@ -35,6 +48,8 @@ struct Matrix {
   template <class T>
   Matrix(const T* data, int64_t row_stride, int64_t column_stride = 1)
       : Matrix(data, scalar_type_of<T>(), row_stride, column_stride) {}
+  template <class T>
+  Matrix(Rows<T> rows) : Matrix(rows.data, rows.pitch) {}
   // The last two dimensions of `tensor`, `offset` elements in.
   Matrix(const Operand& tensor, int64_t offset)
       : Matrix(tensor.data + offset * tensor.item_size, tensor.type, tensor.stride(-2), tensor.stride(-1)) {}
@@ -53,23 +68,15 @@ struct Matrix {
   int64_t row_stride, column_stride;
 };
 
-// Contiguous rows, `pitch` elements apart.
-template <class T>
-struct Rows {
-  T* operator[](int64_t row) const { return data + row * pitch; }
-  Rows from(int64_t row, int64_t column) const { return {data ? (*this)[row] + column : nullptr, pitch}; }
-  operator Rows<const T>() const { return {data, pitch}; }
-
-  T* data = nullptr;
-  int64_t pitch = 0;
-};
-
 // The right operand, as panels of kPanel columns that start `spacing` elements apart. A plain matrix is such too.
 template <class T>
 struct Panels {
+  Panels(const T* data, int64_t pitch, int64_t spacing = kPanel<T>) : data(data), pitch(pitch), spacing(spacing) {}
+  template <class Item>
+  Panels(Rows<Item> rows) : Panels(rows.data, rows.pitch) {}
+
   const T* data;
-  int64_t pitch;
-  int64_t spacing = kPanel<T>;
+  int64_t pitch, spacing;
 };
 
 struct Extent {

@@ -83,9 +83,8 @@ void multiply_block(const Product& product, const Plan& plan) {
   const bool far_apart = a.column_stride * plan.block_depth * int64_t{sizeof(T)} > kSmallBytes;
   const bool stages_a = halves || (a.column_stride != 1 && (plan.method == Method::kInner || far_apart));
   const int64_t band = stages_a ? std::min(rows, kStagedRows) : rows;
-  const int64_t staged_pitch = ceil_div(plan.block_depth, 32) * 32 + 16;  // an odd number of cache lines
-  const int64_t packed_size =
-      plan.method == Method::kPacked ? plan.block_depth * ceil_div(columns, kPanel<T>) * kPanel<T> : 0;
+  const int64_t staged_pitch = round_up(plan.block_depth, 32) + 16;  // an odd number of cache lines
+  const int64_t packed_size = plan.method == Method::kPacked ? plan.block_depth * round_up(columns, kPanel<T>) : 0;
   const int64_t staged_size = stages_a ? band * staged_pitch : 0;
   Buffer<T> buffer(packed_size + staged_size + (halves ? rows * columns : 0));
   const Rows<T> staged{buffer.data() + packed_size, staged_pitch};
@@ -116,20 +115,45 @@ void multiply_block(const Product& product, const Plan& plan) {
     if (halves) (out.type == ScalarType::Float16 ? round_into<Float16> : round_into<BFloat16>)(out, c, extent);
 }
 
-// The plain loop: for integers, for complex numbers and for a product of no depth.
+template <class T>
+T element(const Matrix& matrix, int64_t i, int64_t j) {
+  return matrix.data ? load<T>(matrix.items<T>() + i * matrix.row_stride + j * matrix.column_stride) : T();
+}
+
+// The plain loop: for integers, and for a product of no depth.
 template <class T>
 void multiply_plainly(const Product& product, const Plan&) {
-  using Sum = std::conditional_t<std::is_integral_v<T>, int64_t, std::conditional_t<is_complex<T>, Complex128, double>>;
   const auto& [out, a, b, bias, extent] = product;
-  const auto at = [](const Matrix& matrix, int64_t i, int64_t j) {
-    return convert<Sum>(load<T>(matrix.items<T>() + i * matrix.row_stride + j * matrix.column_stride));
-  };
   for (int64_t i = 0; i < extent.rows; ++i) {
     for (int64_t j = 0; j < extent.columns; ++j) {
-      Sum sum = bias.data ? at(bias, i, j) : Sum();
-      for (int64_t k = 0; k < extent.depth; ++k) sum += at(a, i, k) * at(b, k, j);
-      store(const_cast<char*>(out.from(i, j).data), convert<T>(sum));
+      T sum = element<T>(bias, i, j);
+      if constexpr (std::is_integral_v<T>)
+        for (int64_t k = 0; k < extent.depth; ++k) sum += element<T>(a, i, k) * element<T>(b, k, j);
+      store(const_cast<char*>(out.from(i, j).data), sum);
     }
+  }
+}
+
+// A real product of twice the depth and width: the real part of each left element meets `b`, and its other part `i b`.
+template <class T>
+void multiply_complex(const Product& product, const Plan& plan) {
+  const auto& [out, a, b, bias, extent] = product;
+  const auto [rows, columns, depth] = extent;
+  multiply_plainly<T>(product, plan);
+  Buffer<Real<T>> buffer((rows + 2 * columns) * 2 * plan.block_depth);
+  const Rows<Real<T>> right{buffer.data(), 2 * columns}, left{right[2 * plan.block_depth], 2 * plan.block_depth};
+  const Rows<Real<T>> c{const_cast<Real<T>*>(out.items<Real<T>>()), 2 * out.row_stride};
+  for (int64_t first = 0; first < depth; first += plan.block_depth) {
+    const int64_t steps = std::min(plan.block_depth, depth - first);
+    for (int64_t k = 0; k < steps; ++k) {
+      for (int64_t i = 0; i < rows; ++i) store(left[i] + 2 * k, element<T>(a, i, first + k));
+      for (int64_t j = 0; j < columns; ++j) {
+        const T value = element<T>(b, first + k, j);
+        store(right[2 * k] + 2 * j, value);
+        store(right[2 * k + 1] + 2 * j, T(-value.imag(), value.real()));
+      }
+    }
+    multiply<Real<T>>(c, left, right, {rows, 2 * columns, 2 * steps}, c);
   }
 }
 
@@ -163,6 +187,9 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
     run = doubles ? multiply_block<double> : multiply_block<float>;
     panel = doubles ? kPanel<double> : kPanel<float>;
     cost = 1 + depth / std::min<int64_t>(rows, 12);
+  } else if (out.type == ScalarType::Complex64 || out.type == ScalarType::Complex128) {
+    plan.block_depth = std::min<int64_t>(depth, 96);
+    run = out.type == ScalarType::Complex64 ? multiply_complex<Complex64> : multiply_complex<Complex128>;
   } else {
     run = visit_type(out.type, []<class T>() { return &multiply_plainly<T>; });
   }
@@ -175,7 +202,7 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
   const int64_t fitting = block_bytes() / std::max<int64_t>(1, plan.block_depth * std::max(out.item_size, 4));
   int64_t width = even_part(columns, plan.method == Method::kStreamed ? 2048 : std::min<int64_t>(fitting, 1024), panel);
   if (matrices < threads && rows < columns)
-    width = ceil_div(ceil_div(columns, ceil_div(ceil_div(columns, width), threads) * threads), panel) * panel;
+    width = round_up(ceil_div(columns, round_up(ceil_div(columns, width), threads)), panel);
   const int64_t blocks = ceil_div(columns, width), strips = ceil_div(rows, kTileRows),
                 units = matrices * blocks * strips;
   const int64_t unit_cost = std::min<int64_t>(rows, kTileRows) * std::min(width, columns) * cost;

@@ -13,6 +13,9 @@
 #include <arm_neon.h>
 #endif
 
+// Before a loop over a small array of vectors, so that they stay in registers.
+#define RL_UNROLL _Pragma("GCC unroll 16")
+
 namespace rushlight::cpu::simd {
 
 #if defined(__AVX512F__)
@@ -53,6 +56,11 @@ inline void store(T* to, Vector<T> vector) {
   std::memcpy(static_cast<void*>(to), &vector, kBytes);
 }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+// All ones in the first `bytes` bytes, a multiple of four.
+inline __m256i leading(int bytes) { return (__m256i)(Vector<int32_t>{0, 4, 8, 12, 16, 20, 24, 28} < bytes); }
+#endif
+
 // The first `count` lanes (0 to all) from memory, and `rest` in the others. Nothing beyond them is touched.
 template <class T>
 inline Vector<T> load_partial(const T* from, int count, std::type_identity_t<T> rest = 0) {
@@ -60,6 +68,11 @@ inline Vector<T> load_partial(const T* from, int count, std::type_identity_t<T> 
 #if defined(__AVX512F__)
   if constexpr (sizeof(T) == 4) return (Vector<T>)_mm512_mask_loadu_epi32((__m512i)vector, (1u << count) - 1, from);
   if constexpr (sizeof(T) == 8) return (Vector<T>)_mm512_mask_loadu_epi64((__m512i)vector, (1u << count) - 1, from);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) >= 4) {
+    const __m256i mask = leading(count * sizeof(T));
+    return (Vector<T>)(_mm256_maskload_epi32(reinterpret_cast<const int*>(from), mask) | (~mask & (__m256i)vector));
+  }
 #endif
   if (count == kLanes<T>) return load(from);
   std::memcpy(&vector, static_cast<const void*>(from), count * sizeof(T));
@@ -71,10 +84,17 @@ inline void store_partial(T* to, Vector<T> vector, int count) {
 #if defined(__AVX512F__)
   if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_epi32(to, (1u << count) - 1, (__m512i)vector);
   if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_epi64(to, (1u << count) - 1, (__m512i)vector);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) >= 4)
+    if (count < kLanes<T>)
+      return _mm256_maskstore_epi32(reinterpret_cast<int*>(to), leading(count * sizeof(T)), (__m256i)vector);
 #endif
   if (count == kLanes<T>) return store(to, vector);
   std::memcpy(static_cast<void*>(to), &vector, count * sizeof(T));
 }
+
+// Asks for a cache line that will be read soon. The address need not be valid.
+inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 // a * b + c on vectors of float or double: one rounding where the instruction set has it, otherwise two.
 template <class V>
@@ -91,6 +111,24 @@ inline V fma(V a, V b, V c) {
   if constexpr (!single) return (V)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
 #else
   return a * b + c;
+#endif
+}
+
+template <class T>
+using Index = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+template <class T>
+using Indices = Vector<Index<T>>;
+
+// Each lane takes the element that its index names, counting through `a` and then `b`.
+template <class V, class I>
+inline V shuffle(V a, V b, I indices) {
+#ifdef __clang__
+  constexpr int lanes = sizeof(V) / sizeof(a[0]);
+  V picked;
+  for (int i = 0; i < lanes; ++i) picked[i] = (indices[i] & lanes ? b : a)[indices[i] & (lanes - 1)];
+  return picked;
+#else
+  return __builtin_shuffle(a, b, indices);
 #endif
 }
 
