@@ -1,0 +1,140 @@
+#include "cpu/patches.h"
+
+namespace rushlight::cpu {
+
+Walk::Walk(Ints images, Ints weights, Ints maps, Ints stride, Ints padding, Ints dilation) {
+  const size_t dims = stride.size();
+  const auto last = [dims](Ints values, size_t others, int64_t missing) {
+    require(dims <= 3 && values.size() == dims + others, "expected ", dims, " spatial sizes, got ", values);
+    Triple triple{missing, missing, missing};
+    std::copy_backward(values.begin() + others, values.end(), triple.end());
+    return triple;
+  };
+  image = last(images, 2, 1);
+  grid = last(maps, 2, 1);
+  kernel = last(weights, 2, 1);
+  this->stride = last(stride, 0, 1);
+  this->padding = last(padding, 0, 0);
+  this->dilation = last(dilation, 0, 1);
+  image_pitch = images[1] * pixels();
+  require(product(images) && product(weights) && product(maps), "expected tensors with elements");
+}
+
+template <class T>
+void Patches<T>::aim(int64_t position, int64_t columns) {
+  if (position == position_ && columns == columns_) return;
+  position_ = position;
+  columns_ = columns;
+  runs_.clear();
+  for (int64_t column = 0; column < columns; column += simd::kLanes<T>) add_runs(column);
+}
+
+template <class T>
+void Patches<T>::add_runs(int64_t column) {
+  constexpr int lanes = simd::kLanes<T>;
+  const auto& [size, grid, kernel, stride, padding, dilation, image_pitch] = walk_;
+  const int64_t pixels = walk_.pixels();
+  const int used = std::min<int64_t>(lanes, columns_ - column);
+
+  // Where the first tap falls for each lane, and the lanes at which a new run must begin.
+  int64_t corner[3][lanes] = {}, offset[lanes] = {}, image[lanes], firsts[lanes + 1], runs = 0;
+  const int64_t position = (position_ + column) % walk_.positions();
+  int64_t at[3] = {position / grid[2] / grid[1], position / grid[2] % grid[1], position % grid[2]};
+  for (int64_t lane = 0, current = (position_ + column) / walk_.positions(); lane < used; ++lane) {
+    for (int dim = 0; dim < 3; ++dim) {
+      corner[dim][lane] = at[dim] * stride[dim] - padding[dim];
+      offset[lane] = offset[lane] * size[dim] + corner[dim][lane];
+    }
+    image[lane] = current;
+    const int64_t first = runs ? firsts[runs - 1] : 0;
+    if (!lane || current != image[first] || uint64_t(offset[lane] - offset[first]) >= lanes) firsts[runs++] = lane;
+    int dim = 2;
+    for (; dim >= 0 && ++at[dim] == grid[dim]; --dim) at[dim] = 0;
+    current += dim < 0;
+  }
+  firsts[runs] = used;
+
+  int64_t in_matrix = column / gemm::kPanel<T> * spacing_ + column % gemm::kPanel<T>;
+  for (int64_t z = 0; z != kernel[0] * dilation[0]; z += dilation[0]) {
+    for (int64_t y = 0; y != kernel[1] * dilation[1]; y += dilation[1]) {
+      for (int64_t x = 0; x != kernel[2] * dilation[2]; x += dilation[2], in_matrix += pitch_) {
+        const int64_t shift = (z * size[1] + y) * size[2] + x;
+        for (int64_t run = 0; run < runs; ++run) {
+          const int64_t first = firsts[run], last = firsts[run + 1];
+          const int64_t start = std::clamp<int64_t>(offset[first] + shift, 0, pixels);
+          Run& added = runs_.emplace_back(Run{{},
+                                              image[first] * image_pitch + start,
+                                              in_matrix,
+                                              int(std::min<int64_t>(lanes, pixels - start)),
+                                              run == 0});
+          int64_t source[lanes];
+#pragma omp simd
+          for (int64_t lane = 0; lane < lanes; ++lane) {
+            const bool inside = (lane >= first) & (lane < last) & (uint64_t(corner[0][lane] + z) < uint64_t(size[0])) &
+                                (uint64_t(corner[1][lane] + y) < uint64_t(size[1])) &
+                                (uint64_t(corner[2][lane] + x) < uint64_t(size[2]));
+            source[lane] = inside ? lanes + offset[lane] + shift - start : lane;
+          }
+          if (direction_ == kGather)
+            std::copy_n(source, lanes, added.sources);
+          else
+            for (int lane = first; lane < last; ++lane)
+              if (source[lane] >= lanes) added.sources[source[lane] % lanes] = lanes + lane;
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+template <int channels>
+void Patches<T>::gather_together(T* matrix, const T* images) const {
+  const int64_t pixels = walk_.pixels(), rows = walk_.taps() * pitch_;
+  simd::Vector<T> vectors[channels] = {};
+  for (const Run& run : runs_) {
+    const simd::Indices<T> shuffle = run.shuffle();
+    const T* from = images + run.in_image;
+    T* to = matrix + run.in_matrix;
+    const int length = run.length;
+    const bool fresh = run.starts_vector;
+    RL_UNROLL for (int i = 0; i < channels; ++i) {
+      simd::prefetch(from + (i + channels) * pixels);
+      const simd::Vector<T> elements = simd::load_partial(from + i * pixels, length);
+      vectors[i] = simd::shuffle(fresh ? simd::Vector<T>{} : vectors[i], elements, shuffle);
+      simd::store(to + i * rows, vectors[i]);
+    }
+  }
+}
+
+template <class T>
+void Patches<T>::gather(T* matrix, const T* images, int64_t channels) const {
+  constexpr std::array bodies{&Patches::gather_together<1>, &Patches::gather_together<2>, &Patches::gather_together<3>,
+                              &Patches::gather_together<4>};
+  for (int64_t i = 0; i < channels; i += 4)
+    (this->*bodies[std::min<int64_t>(4, channels - i) - 1])(matrix + i * walk_.taps() * pitch_,
+                                                            images + i * walk_.pixels());
+}
+
+template <class T>
+void Patches<T>::scatter(T* images, const T* matrix, int64_t channels) const {
+  const int64_t pixels = walk_.pixels(), rows = walk_.taps() * pitch_;
+  const std::span<const Run> runs = runs_;
+  // Neighbouring runs overlap, and a load stalls on an overlapping store, so other channels come in between.
+  for (int64_t first = 0; first < channels; first += 8) {
+    const int64_t last = std::min(first + 8, channels);
+    for (Run run : runs) {
+      const simd::Indices<T> shuffle = run.shuffle();
+      for (int64_t channel = first; channel < last; ++channel) {
+        T* to = images + channel * pixels + run.in_image;
+        const auto added =
+            simd::shuffle(simd::Vector<T>{}, simd::load(matrix + channel * rows + run.in_matrix), shuffle);
+        simd::store_partial(to, simd::load_partial(to, run.length) + added, run.length);
+      }
+    }
+  }
+}
+
+template class Patches<float>;
+template class Patches<double>;
+
+}  // namespace rushlight::cpu

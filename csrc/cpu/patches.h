@@ -1,0 +1,78 @@
+// Moving the patches of images to and from the columns of a matrix, a block of columns at a time.
+//
+// A vector of neighbouring columns draws on a few short runs of the image. Which ones, and the shuffle that puts their
+// elements in their lanes, is worked out once for a block and replayed for every channel. So strides, dilation, padding
+// and the ends of rows and images all cost nothing in the inner loop.
+#pragma once
+
+#include <array>
+#include <numeric>
+#include <vector>
+
+#include "cpu/gemm.h"
+#include "cpu/parallel.h"
+
+namespace rushlight::cpu {
+
+// A kernel's walk over a grid of positions in an image, in three dimensions; fewer have ones in front.
+struct Walk {
+  using Triple = std::array<int64_t, 3>;
+
+  Walk(Ints images, Ints weights, Ints maps, Ints stride, Ints padding, Ints dilation);
+
+  int64_t pixels() const { return product(image); }
+  int64_t positions() const { return product(grid); }
+  int64_t taps() const { return product(kernel); }
+
+  Triple image, grid, kernel, stride, padding, dilation;
+  int64_t image_pitch;  // from one image of the batch to the next
+};
+
+// Into how many shares to cut the features, so that every thread has work. Each share gathers the same patches again.
+inline int64_t shares_for(int64_t blocks) {
+  const int64_t threads = thread_count();
+  return blocks >= 4 * threads ? 1 : threads / std::gcd(blocks, threads);
+}
+
+// The matrix has a row for each channel and tap, and is laid out as gemm::Panels with this `pitch` and `spacing`.
+template <class T>
+class Patches {
+ public:
+  enum Direction { kGather, kScatter };
+
+  Patches(const Walk& walk, Direction direction, int64_t pitch, int64_t spacing = gemm::kPanel<T>)
+      : walk_(walk), direction_(direction), pitch_(pitch), spacing_(spacing) {}
+
+  // Prepares for `columns` columns from a position in the first image on. They may run on into later images.
+  void aim(int64_t position, int64_t columns);
+  // Fills whole vectors of the matrix, with zeros for padding.
+  void gather(T* matrix, const T* images, int64_t channels) const;
+  // Adds each element of the matrix to its pixel.
+  void scatter(T* images, const T* matrix, int64_t channels) const;
+
+ private:
+  struct Run {
+    simd::Indices<T> shuffle() const {
+      simd::Indices<T> wide;
+      for (int lane = 0; lane < simd::kLanes<T>; ++lane) wide[lane] = sources[lane];
+      return wide;
+    }
+
+    uint8_t sources[simd::kLanes<T>];  // a lane keeps its own value, or counts on into the run
+    int64_t in_image, in_matrix;
+    int length;
+    bool starts_vector;
+  };
+
+  void add_runs(int64_t column);
+  template <int channels>
+  void gather_together(T* matrix, const T* images) const;
+
+  const Walk& walk_;
+  Direction direction_;
+  int64_t pitch_, spacing_;
+  int64_t position_ = 0, columns_ = 0;
+  std::vector<Run> runs_;
+};
+
+}  // namespace rushlight::cpu
