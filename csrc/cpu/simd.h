@@ -74,7 +74,7 @@ inline Vector<T> load_partial(const T* from, int count, std::type_identity_t<T> 
     return (Vector<T>)(_mm256_maskload_epi32(reinterpret_cast<const int*>(from), mask) | (~mask & (__m256i)vector));
   }
 #endif
-  if (count == kLanes<T>) return load(from);
+  if (count >= kLanes<T>) return load(from);
   std::memcpy(&vector, static_cast<const void*>(from), count * sizeof(T));
   return vector;
 }
@@ -89,7 +89,7 @@ inline void store_partial(T* to, Vector<T> vector, int count) {
     if (count < kLanes<T>)
       return _mm256_maskstore_epi32(reinterpret_cast<int*>(to), leading(count * sizeof(T)), (__m256i)vector);
 #endif
-  if (count == kLanes<T>) return store(to, vector);
+  if (count >= kLanes<T>) return store(to, vector);
   std::memcpy(static_cast<void*>(to), &vector, count * sizeof(T));
 }
 
