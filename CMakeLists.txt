@@ -23,7 +23,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 include_directories(csrc)
-add_compile_options(-Wall -Wno-psabi -fwrapv)
+add_compile_options(-Wall -Wno-psabi -Wno-invalid-offsetof -fwrapv)
 if(RUSHLIGHT_SANITIZE)
   add_compile_definitions(RL_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=undefined -fno-omit-frame-pointer)
@@ -51,7 +51,8 @@ add_custom_command(
 add_custom_target(generate DEPENDS "${generated}/stamp")
 install(DIRECTORY "${generated}/stubs/" DESTINATION rushlight)
 
-file(GLOB core_files CONFIGURE_DEPENDS csrc/core/*.cpp csrc/dispatch/*.cpp csrc/autograd/*.cpp csrc/python/*.cpp)
+file(GLOB core_files CONFIGURE_DEPENDS
+  csrc/core/*.cpp csrc/dispatch/*.cpp csrc/autograd/*.cpp csrc/rules/*.cpp csrc/python/*.cpp)
 Python_add_library(_core MODULE WITH_SOABI ${core_files})
 target_link_libraries(_core PRIVATE ${CMAKE_DL_LIBS})
 if(NOT RUSHLIGHT_SANITIZE)

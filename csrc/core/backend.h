@@ -51,6 +51,7 @@ struct FunctionBody {
 // A formula over contiguous, aligned runs. Operand 0 is the output.
 struct PointwiseBody {
   void (*loop)(char* const* operands, const Scalar* parameters, int64_t count);
+  int input_count, parameter_count;
   ScalarType types[kMaxLoopOperands];
 };
 

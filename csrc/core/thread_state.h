@@ -1,0 +1,38 @@
+// The modes of one thread.
+#pragma once
+
+#include "core/object.h"
+
+namespace rushlight {
+
+// The dispatcher's layers as bits, in the order in which they see a call.
+using Layers = uint32_t;
+enum Layer : Layers {
+  kOverrides = 1,
+  kAutocast = 2,
+  kAutograd = 4,
+  kResolve = 8,  // materialises conjugated and negated views; the only layer that rules leave on
+  kObservers = 16,
+};
+constexpr int kLayerCount = 5;
+constexpr Layers kOffInRules = ~Layers(kResolve);
+
+struct Call;
+
+struct ThreadState {
+  bool records() const { return grad_enabled && !inference && !(layers_off & kAutograd); }
+  bool in_rule() const { return layers_off == kOffInRules; }
+
+  Layers layers_on = 0;
+  Layers layers_off = 0;
+  bool grad_enabled = true;
+  bool inference = false;
+  bool keeps_gil = false;                  // while the GIL serves as the lock on a `.grad`
+  Call* rule_call = nullptr;               // the innermost call whose Python rule is running
+  PyObject* saved_tensor_hooks = nullptr;  // a (pack, unpack) pair, owned
+  int64_t backward_pass = -1;              // the number of the innermost running pass
+};
+
+inline constinit thread_local ThreadState thread_state;
+
+}  // namespace rushlight
