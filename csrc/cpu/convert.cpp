@@ -1,0 +1,103 @@
+// Moving a block of elements, with or without a change of type, at any alignment.
+#include <array>
+
+#include "cpu/iterator.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
+
+namespace rushlight::cpu {
+namespace {
+
+template <class To, class From>
+void convert_run(char* to, const char* from, int64_t count) {
+  int64_t done = 0;
+#ifdef __F16C__
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Float16>)
+    for (; done + 8 <= count; done += 8) store(to + 4 * done, _mm256_cvtph_ps(load<__m128i>(from + 2 * done)));
+  if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>)
+    for (; done + 8 <= count; done += 8) store(to + 2 * done, _mm256_cvtps_ph(load<__m256>(from + 4 * done), 0));
+#endif
+  // The compiler vectorises integers more readily than structs that hold one.
+  const auto bits = []<class T>(T value) {
+    if constexpr (requires { value.bits; })
+      return value.bits;
+    else
+      return value;
+  };
+  using FromBits = decltype(bits(From()));
+  for (int64_t i = done; i < count; ++i)
+    store(to + i * sizeof(To), bits(convert<To>(std::bit_cast<From>(load<FromBits>(from + i * sizeof(From))))));
+}
+
+// Strided operands go through `mover` and a buffer, so that each pair of types costs only one loop.
+[[gnu::noinline]] void convert_block(Block to, Block from, int64_t columns, int64_t rows, int to_size, int from_size,
+                                     void (*run)(char*, const char*, int64_t)) {
+  constexpr int64_t kPiece = kBufferBytes / 16;
+  alignas(64) char gathered[kBufferBytes], converted[kBufferBytes];
+  const bool gathers = from.column_stride != from_size, scatters = to.column_stride != to_size;
+  if (!gathers && !scatters && to.row_stride == columns * to_size && from.row_stride == columns * from_size)
+    return run(to.data, from.data, columns * rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += kPiece) {
+      const int64_t count = std::min(kPiece, columns - column);
+      char* source = from.data + row * from.row_stride + column * from.column_stride;
+      char* target = to.data + row * to.row_stride + column * to.column_stride;
+      if (gathers) mover(from_size)({gathered, from_size, 0}, {source, from.column_stride, 0}, count, 1);
+      run(scatters ? converted : target, gathers ? gathered : source, count);
+      if (scatters) mover(to_size)({target, to.column_stride, 0}, {converted, to_size, 0}, count, 1);
+    }
+  }
+}
+
+template <class Item>
+void move_block(Block to, Block from, int64_t columns, int64_t rows) {
+  constexpr int64_t kSize = sizeof(Item);
+  for (int64_t row = 0; row < rows; ++row) {
+    char* target = to.data + row * to.row_stride;
+    const char* source = from.data + row * from.row_stride;
+    if (to.column_stride == kSize && from.column_stride == kSize && columns > 4) {
+      std::memmove(target, source, columns * kSize);
+    } else if (to.column_stride == kSize && !from.column_stride) {
+      const Item item = load<Item>(source);
+      for (int64_t i = 0; i < columns; ++i) store(target + i * kSize, item);
+    } else {
+      for (int64_t i = 0; i < columns; ++i)
+        store(target + i * to.column_stride, load<Item>(source + i * from.column_stride));
+    }
+  }
+}
+
+template <size_t index>
+constexpr Converter converter_at() {
+  using To = std::tuple_element_t<index / kBuiltinTypes, BuiltinTypes>;
+  using From = std::tuple_element_t<index % kBuiltinTypes, BuiltinTypes>;
+  if constexpr (std::is_same_v<To, From>)
+    return nullptr;
+  else
+    return [](Block to, Block from, int64_t columns, int64_t rows) {
+      convert_block(to, from, columns, rows, sizeof(To), sizeof(From), convert_run<To, From>);
+    };
+}
+
+}  // namespace
+
+Converter mover(int item_size) {
+  switch (item_size) {
+    case 1: return move_block<uint8_t>;
+    case 2: return move_block<uint16_t>;
+    case 4: return move_block<uint32_t>;
+    case 8: return move_block<uint64_t>;
+    default: return move_block<std::array<uint64_t, 2>>;
+  }
+}
+
+Converter converter(ScalarType to, ScalarType from) {
+  static constexpr auto table = []<size_t... index>(std::index_sequence<index...>) {
+    return std::array{converter_at<index>()...};
+  }(std::make_index_sequence<kBuiltinTypes * kBuiltinTypes>());
+  return to == from ? mover(item_size(to)) : table[static_cast<int>(to) * kBuiltinTypes + static_cast<int>(from)];
+}
+
+}  // namespace rushlight::cpu

@@ -1,0 +1,171 @@
+#include "cpu/iterator.h"
+
+#include "cpu/parallel.h"
+
+namespace rushlight::cpu {
+
+Nest::Nest(std::span<const Operand> operands) : operand_count(operands.size()) {
+  const Operand& lead = operands[0];
+  for (int back = 1; back <= lead.ndim; ++back) {
+    const int64_t size = lead.size(-back);
+    empty |= !size;
+    if (size == 1) continue;
+    sizes[ndim] = size;
+    for (int i = 0; i < operand_count; ++i) {
+      const Operand& operand = operands[i];
+      strides[ndim][i] =
+          back <= operand.ndim && operand.size(-back) != 1 ? operand.stride(-back) * operand.item_size : 0;
+    }
+    for (int dim = ndim++; dim > 0 && strides[dim][0] && strides[dim][0] < strides[dim - 1][0]; --dim) {
+      std::swap(sizes[dim], sizes[dim - 1]);
+      std::swap(strides[dim], strides[dim - 1]);
+    }
+  }
+  int last = 0;
+  for (int dim = 1; dim < ndim; ++dim) {
+    bool even = true;
+    for (int i = 0; i < operand_count; ++i) even &= strides[dim][i] == strides[last][i] * sizes[last];
+    if (even) {
+      sizes[last] *= sizes[dim];
+    } else if (++last != dim) {
+      sizes[last] = sizes[dim];
+      std::copy_n(strides[dim], operand_count, strides[last]);
+    }
+  }
+  ndim = std::min(ndim, last + 1);
+  // Two spare dimensions let any nest be read as a matrix.
+  for (int dim = ndim; dim < 2; ++dim) {
+    sizes[dim] = 1;
+    for (int i = 0; i < operand_count; ++i) strides[dim][i] = dim ? 0 : operands[i].item_size;
+  }
+}
+
+namespace {
+
+// If an operand is contiguous along an outer dimension, as a transpose is, brings that dimension second, so that a
+// square tile uses whole cache lines of every operand.
+bool pair_with_transposed(Nest& nest) {
+  for (int i = 1; i < nest.operand_count; ++i) {
+    int best = 0;
+    for (int dim = 1; dim < nest.ndim; ++dim)
+      if (nest.strides[dim][i] && nest.strides[dim][i] < nest.strides[best][i]) best = dim;
+    if (!best) continue;
+    std::swap(nest.sizes[1], nest.sizes[best]);
+    std::swap(nest.strides[1], nest.strides[best]);
+    return true;
+  }
+  return false;
+}
+
+// Cuts the two innermost dimensions into tiles of at most `capacity` elements.
+class Tiling {
+ public:
+  Tiling(Nest& nest, int64_t capacity) : columns(nest.sizes[0]), rows(nest.sizes[1]), nest_(nest) {
+    if (columns * rows > capacity || nest.ndim > 2) {
+      const bool transposed = pair_with_transposed(nest);
+      columns = std::min(columns, transposed ? std::max<int64_t>(32, std::min<int64_t>(capacity, 4096) /
+                                                                         std::min<int64_t>(nest.sizes[1], 64))
+                                             : capacity);
+      rows = std::min(nest.sizes[1], capacity / columns);
+      across_ = ceil_div(nest.sizes[0], columns);
+      down_ = ceil_div(nest.sizes[1], rows);
+    }
+    count = across_ * down_;
+    for (int dim = 2; dim < nest.ndim; ++dim) count *= nest.sizes[dim];
+  }
+
+  // Calls `visit(blocks, columns, rows)` for the tiles from `begin` to `end`, with a block for each operand.
+  template <class Visitor>
+  void for_each(std::span<const Operand> operands, int64_t begin, int64_t end, const Visitor& visit) const {
+    Block blocks[kMaxLoopOperands];
+    for (int64_t tile = begin; tile < end; ++tile) {
+      int64_t rest = tile;
+      const auto take = [&](int64_t size) {
+        return rest < size ? std::exchange(rest, 0) : std::exchange(rest, rest / size) % size;
+      };
+      const int64_t column = take(across_) * columns, row = take(down_) * rows;
+      for (int i = 0; i < nest_.operand_count; ++i)
+        blocks[i] = {operands[i].data + column * nest_.strides[0][i] + row * nest_.strides[1][i], nest_.strides[0][i],
+                     nest_.strides[1][i]};
+      for (int dim = 2; rest; ++dim) {
+        const int64_t position = take(nest_.sizes[dim]);
+        for (int i = 0; i < nest_.operand_count; ++i) blocks[i].data += position * nest_.strides[dim][i];
+      }
+      visit(blocks, std::min(columns, nest_.sizes[0] - column), std::min(rows, nest_.sizes[1] - row));
+    }
+  }
+
+  int64_t grain() const { return count == 1 ? 1 : grain_for(columns * rows); }
+
+  int64_t columns, rows, count;
+
+ private:
+  const Nest& nest_;
+  int64_t across_ = 1, down_ = 1;
+};
+
+}  // namespace
+
+void run_copy(const Operand& to, const Operand& from) {
+  const Operand operands[] = {to, from};
+  Nest nest(operands);
+  if (nest.empty) return;
+  const Converter convert = to.type == from.type ? mover(to.item_size) : converter(to.type, from.type);
+  const Tiling tiling(nest, nest.strides[0][1] > from.item_size ? 4096 : 16384);
+  parallel_for(tiling.count, tiling.grain(), [&](int64_t begin, int64_t end) {
+    tiling.for_each(operands, begin, end, [&](const Block* blocks, int64_t columns, int64_t rows) {
+      convert(blocks[0], blocks[1], columns, rows);
+    });
+  });
+}
+
+void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands, const Scalar* parameters) {
+  Nest nest(operands);
+  const int count = operands.size();
+  static char* const nothing[kMaxLoopOperands] = {};
+  if (nest.empty) return body.loop(nothing, parameters, 0);  // it may still refuse its parameters
+
+  // Very short rows are gathered end to end, so that one call of the loop does many of them.
+  const bool joins_rows = nest.sizes[0] < 8 && nest.sizes[1] > 8;
+  Converter converters[kMaxLoopOperands];
+  int sizes[kMaxLoopOperands], widest = 0;
+  for (int i = 0; i < count; ++i) {
+    sizes[i] = item_size(body.types[i]);
+    const bool direct = is_usable_as(operands[i], body.types[i]) && nest.strides[0][i] == sizes[i] &&
+                        (!joins_rows || nest.strides[1][i] == nest.sizes[0] * sizes[i]);
+    converters[i] = direct ? nullptr
+                    : i    ? converter(body.types[i], operands[i].type)
+                           : converter(operands[0].type, body.types[0]);
+    if (!direct) widest = std::max(widest, sizes[i]);
+  }
+  const Tiling tiling(nest, widest ? kBufferBytes / widest : 8192);
+
+  parallel_for(tiling.count, tiling.grain(), [&](int64_t begin, int64_t end) {
+    alignas(64) char buffers[kMaxLoopOperands][kBufferBytes];
+    struct {
+      const char* source = nullptr;
+      int64_t columns = 0, rows = 0;
+    } held[kMaxLoopOperands];  // so that a broadcast operand is gathered once
+    tiling.for_each(operands, begin, end, [&](const Block* blocks, int64_t columns, int64_t rows) {
+      char* pointers[kMaxLoopOperands];
+      int64_t pitches[kMaxLoopOperands];
+      bool one_run = true;
+      for (int i = 0; i < count; ++i) {
+        pointers[i] = converters[i] ? buffers[i] : blocks[i].data;
+        pitches[i] = converters[i] ? columns * sizes[i] : blocks[i].row_stride;
+        one_run &= pitches[i] == columns * sizes[i];
+        if (!i || !converters[i]) continue;
+        if (held[i].source == blocks[i].data && held[i].columns == columns && held[i].rows >= rows) continue;
+        converters[i]({buffers[i], sizes[i], pitches[i]}, blocks[i], columns, rows);
+        held[i] = {blocks[i].data, columns, rows};
+      }
+      for (int64_t row = 0; row < (one_run ? 1 : rows); ++row) {
+        body.loop(pointers, parameters, one_run ? columns * rows : columns);
+        for (int i = 0; i < count; ++i) pointers[i] += pitches[i];
+      }
+      if (converters[0]) converters[0](blocks[0], {buffers[0], sizes[0], pitches[0]}, columns, rows);
+    });
+  });
+}
+
+}  // namespace rushlight::cpu

@@ -1,0 +1,114 @@
+// What the generated loops are written in terms of.
+#pragma once
+
+#include "cpu/kernel.h"
+#include "cpu/maths.h"
+
+namespace rushlight::cpu {
+
+// How a compute type lies in memory. A bool is a byte, of which any value but zero is true.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+template <class T>
+constexpr ScalarType stored_type = scalar_type_of<std::conditional_t<std::is_same_v<T, bool>, Bool, T>>();
+
+template <class T>
+Stored<T>* items(const char* bytes) {
+  return reinterpret_cast<Stored<T>*>(const_cast<char*>(bytes));
+}
+
+template <class T>
+T parameter(const Scalar& value) {
+  return value.is_none() ? T() : T(value.to<std::conditional_t<std::is_same_v<T, bool>, Bool, T>>());
+}
+
+template <class T>
+constexpr T lowest() {
+  return std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
+}
+
+template <class T>
+constexpr T highest() {
+  return std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+}
+
+bool add_formula(const char* name, ScalarType compute, const PointwiseBody* pointwise, const ReductionBody* reduction);
+
+// `Types` are those of the result and of each operand.
+template <class T, auto loop, int parameter_count, class... Types>
+bool add_pointwise(const char* name) {
+  static constexpr PointwiseBody body{loop, sizeof...(Types) - 1, parameter_count, {stored_type<Types>...}};
+  return add_formula(name, stored_type<T>, &body, nullptr);
+}
+
+// The loops of a reduction. `Fold` has the types Input, Total and Result, and start, element, combine and finish.
+template <class Fold>
+struct FoldLoops {
+  using Input = typename Fold::Input;
+  using Total = typename Fold::Total;
+
+  static void start(char* totals, int64_t count) { std::fill_n(items<Total>(totals), count, Fold::start()); }
+
+  // Folding into many lanes at once lets the compiler vectorise without reordering anything.
+  static void fold_rows(char* totals, const char* input, int64_t pitch, int64_t rows, int64_t count) {
+    constexpr int kLanes = is_complex<Total> ? 4 : sizeof(Total) == 1 ? 64 : 32;
+    for (int64_t row = 0; row < rows; ++row) {
+      const Stored<Input>* run = items<Input>(input + row * pitch);
+      Total total = items<Total>(totals)[row];
+      int64_t i = 0;
+      if (count >= kLanes) {
+        Stored<Total> lanes[kLanes];
+        std::fill_n(lanes, kLanes, Fold::start());
+        for (; i + kLanes <= count; i += kLanes) {
+#pragma omp simd
+          for (int lane = 0; lane < kLanes; ++lane)
+            lanes[lane] = Fold::combine(lanes[lane], Fold::element(run[i + lane]));
+        }
+#pragma GCC unroll 6
+        for (int half = kLanes / 2; half; half /= 2) {
+#pragma omp simd
+          for (int lane = 0; lane < half; ++lane) lanes[lane] = Fold::combine(lanes[lane], lanes[lane + half]);
+        }
+        total = Fold::combine(total, lanes[0]);
+      }
+      for (; i < count; ++i) total = Fold::combine(total, Fold::element(run[i]));
+      items<Total>(totals)[row] = total;
+    }
+  }
+
+  static void fold_columns(char* bytes, const char* input, int64_t pitch, int64_t rows, int64_t count) {
+    Stored<Total>* totals = items<Total>(bytes);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Stored<Input>* run = items<Input>(input + row * pitch);
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) totals[i] = Fold::combine(totals[i], Fold::element(run[i]));
+    }
+  }
+
+  static void merge(char* totals, const char* others, int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      items<Total>(totals)[i] = Fold::combine(items<Total>(totals)[i], items<Total>(others)[i]);
+  }
+
+  static void finish(char* results, const char* totals, int64_t count, int64_t folded) {
+    for (int64_t i = 0; i < count; ++i)
+      items<typename Fold::Result>(results)[i] = Fold::finish(items<Total>(totals)[i], folded);
+  }
+};
+
+template <class Fold>
+bool add_reduction(const char* name) {
+  using Loops = FoldLoops<Fold>;
+  static constexpr ReductionBody body{Loops::start,
+                                      Loops::fold_rows,
+                                      Loops::fold_columns,
+                                      Loops::merge,
+                                      Loops::finish,
+                                      stored_type<typename Fold::Input>,
+                                      stored_type<typename Fold::Total>,
+                                      stored_type<typename Fold::Result>};
+  return add_formula(name, body.input_type, nullptr, &body);
+}
+
+}  // namespace rushlight::cpu
