@@ -1,0 +1,90 @@
+// The kernel table: device and layout choose the back end, then the dtype chooses the body.
+#pragma once
+
+#include "core/tensor.h"
+
+namespace rushlight {
+
+// One row of the table.
+struct Kernel : PyObject {
+  // The compiled body, or null if the call is not for one: on meta, or for a cell that Python fills or nothing does.
+  const Cell* compiled(const Device* device, const Layout* layout, const DType* dtype) const {
+    return device == cpu_device && layout == strided_layout && dtype->is_builtin() ? cpu[dtype->id] : nullptr;
+  }
+
+  // For a call that has no compiled body: does nothing on meta, or calls Python's cell, or says which cells exist.
+  void call_elsewhere(Device* device, Layout* layout, DType* dtype, std::span<PyObject* const> args);
+
+  // Calls a hand-written kernel. The first tensor among the arguments chooses the cell.
+  void call(std::span<PyObject* const> args);
+
+  vectorcallfunc vectorcall;
+  Ref name;
+  const Cell* cpu[kBuiltinTypes] = {};
+};
+
+inline PyTypeObject* kernel_type;
+inline PyObject* kernel_table;  // a dict by name
+inline const Backend* cpu_backend;
+
+// The row of that name, which is added if there is none.
+Kernel* find_kernel(PyObject* name);
+Kernel* find_kernel(const char* name);
+
+// Loads the CPU back end that was built for one instruction set, and fills its cells.
+void load_cpu_backend(const char* path);
+
+// Turns tensors into operands for one kernel call. If the work is large, the call releases the GIL; then each operand
+// is a private twin with its storage pinned, so that other threads can change neither.
+class Launch {
+ public:
+  explicit Launch(int64_t work) : releases_gil_(work > kWorthReleasing && !thread_state.keeps_gil) {}
+  Launch(const Launch&) = delete;
+  ~Launch() {
+    for (const TensorRef& twin : twins_) --twin->storage->pins;
+  }
+
+  Operand operand(const Tensor* tensor, bool written = false) {
+    if (releases_gil_) tensor = pin(tensor);
+    return {written ? tensor->write() : const_cast<char*>(tensor->read()),
+            tensor->sizes.data(),
+            tensor->strides.data(),
+            tensor->ndim(),
+            tensor->dtype->item_size,
+            tensor->dtype->type()};
+  }
+
+  // The same elements under a geometry of the caller's, which must outlive the call.
+  Operand operand(const Tensor* tensor, const Geometry& geometry, bool written) {
+    Operand result = operand(tensor, written);
+    result.sizes = geometry.sizes.data();
+    result.strides = geometry.strides.data();
+    result.ndim = geometry.ndim();
+    return result;
+  }
+
+  template <class Work>
+  void run(const Work& work) {
+    if (!releases_gil_) return work();
+    struct Released {
+      ~Released() noexcept(false) {
+        may_take_gil([&] { return PyEval_RestoreThread(saved), 0; });
+      }
+      PyThreadState* saved = PyEval_SaveThread();
+    } released;
+    work();
+  }
+
+ private:
+  static constexpr int64_t kWorthReleasing = 1 << 15;
+  const Tensor* pin(const Tensor* tensor);
+
+  bool releases_gil_;
+  SmallVector<TensorRef, 6> twins_;
+};
+
+// Copies with broadcasting and conversion, below every layer. The two must not overlap, nor have bits set.
+void copy_elements(Tensor* to, Tensor* from);
+void fill_elements(Tensor* tensor, PyObject* number);
+
+}  // namespace rushlight

@@ -1,0 +1,140 @@
+#include "dispatch/writes.h"
+
+#include "core/promotion.h"
+#include "dispatch/dispatch.h"
+
+namespace rushlight {
+namespace {
+
+bool has_repeated_elements(const Tensor* tensor) {
+  for (int dim = 0; !tensor->contiguous && dim < tensor->ndim(); ++dim)
+    if (tensor->sizes[dim] > 1 && !tensor->strides[dim]) return true;
+  return false;
+}
+
+void require_writable(const Tensor* tensor, const Call& call) {
+  require_writable_metadata(tensor, call.thread);
+  tensor->storage->write();
+  if (tensor->contiguous || call.op->fills) return;
+  // Interleaved windows cannot be told from overlapping ones by strides alone, but counting can prove an overlap.
+  const int item_size = tensor->dtype->item_size;
+  require(
+      !has_repeated_elements(tensor) && tensor->numel <= bytes_needed(*tensor, item_size) / item_size - tensor->offset,
+      "cannot write to a tensor in which several elements share one address (sizes ", tensor->sizes, ", strides ",
+      tensor->strides, "); clone it first");
+}
+
+bool shows_same_elements(const Tensor* a, const Tensor* b) {
+  return a->read() == b->read() && a->dtype == b->dtype && a->sizes == b->sizes && a->strides == b->strides;
+}
+
+// Replaces by clones the tensor arguments for which `conflicts(tensor, parameter index)` holds.
+template <class Test>
+void clone_where(Call& call, const Test& conflicts) {
+  for (int i : call.op->tensor_parameters) {
+    PyObject* argument = call.args[i];
+    if (is_tensor(argument)) {
+      if (conflicts(call.tensor(i), i)) call.replace(i, ops::clone(argument));
+    } else if (PyTuple_Check(argument)) {
+      call.replace(i, tuple_of(Py_SIZE(argument), [&](int64_t k) {
+                     PyObject* item = items_of(argument)[k];
+                     return conflicts(as_tensor(item), i) ? ops::clone(item) : share(item);
+                   }));
+    }
+  }
+}
+
+void protect_inputs(Call& call, Tensor* written) {
+  const Scoped off(call.thread.layers_off, kOffInRules);
+  clone_where(call, [&](Tensor* input, int i) {
+    if ((call.in_place && i == 0) || !shares_memory(input, written)) return false;
+    // A formula reads each element before it writes that same one.
+    if (call.op->family == Family::kPointwise && shows_same_elements(input, written)) return false;
+    require(!call.op->refuses_overlap, "an input shares memory with the tensor that is written to; clone it first");
+    return true;
+  });
+}
+
+void deliver_one(Tensor* result, Tensor* destination, bool in_place) {
+  if (result == destination) return;
+  require(can_cast(result->dtype, destination->dtype), "a result of type ", result->dtype,
+          " can't be cast to the destination's type, ", destination->dtype);
+  require(result->device() == destination->device(), "the result is on ", result->device(),
+          " but its destination is on ", destination->device());
+  if (result->sizes != destination->sizes) {
+    require(!in_place, "a result of shape ", result->sizes, " does not fit in place into shape ", destination->sizes);
+    if (destination->numel)
+      check_status(
+          PyErr_WarnEx(PyExc_UserWarning, "an out= tensor that had elements was resized to fit the result", 1));
+    resize(destination, result->sizes, is_dense(*result) ? result->strides : contiguous_strides(result->sizes));
+  }
+  ops::copy_(destination, result);
+}
+
+}  // namespace
+
+bool shares_memory(const Tensor* a, const Tensor* b) {
+  const auto start = [](const Storage* storage) { return reinterpret_cast<uintptr_t>(storage->address); };
+  const uintptr_t first = start(a->storage), second = start(b->storage);
+  if (first >= second + b->storage->size || second >= first + a->storage->size) return false;
+  if (!first || !a->numel || !b->numel) return false;
+  return first + a->offset * a->dtype->item_size < second + bytes_needed(*b, b->dtype->item_size) &&
+         second + b->offset * b->dtype->item_size < first + bytes_needed(*a, a->dtype->item_size);
+}
+
+void require_writable_metadata(const Tensor* tensor, const ThreadState& thread) {
+  require(!tensor->inference || thread.inference,
+          "an inference tensor cannot be updated in place outside inference mode; clone it first");
+}
+
+void fail_recorded_out() {
+  fail("out= does not support automatic differentiation, but one of the arguments requires grad");
+}
+
+void clone_overwritten_arguments(Call& call) {
+  Tensor* written = as_tensor(call.destination);
+  clone_where(call, [&](Tensor* input, int) { return input == written || shares_memory(input, written); });
+}
+
+TensorRef output(const Call& call, const Dims& sizes, DType* dtype, Device* device) {
+  if (call.destination && !call.in_place && is_tensor(call.destination)) {
+    Tensor* out = as_tensor(call.destination);
+    if (out->contiguous && out->dtype == dtype && out->device() == device && out->sizes == sizes) return share(out);
+  }
+  return empty(sizes, dtype, device);
+}
+
+void deliver(PyObject* result, Call& call) {
+  const std::span<PyObject*> results = results_in(result), destinations = results_in(call.destination);
+  require<ErrorKind::Type>(results.size() == destinations.size(), "expected ", results.size(),
+                           " tensors for out=, got ", destinations.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    require<ErrorKind::Type>(is_tensor(results[i]), "this call's result is not a tensor, so it has no destination");
+    deliver_one(as_tensor(results[i]), as_tensor(destinations[i]), call.in_place);
+  }
+}
+
+Ref run_writing_rule(Call& call) {
+  SmallVector<Tensor*, 8> written;
+  if (call.op->mutates)
+    call.for_each_tensor([&](Tensor* tensor, int i) {
+      if (call.op->parameters[i].mutated) written.push_back(tensor);
+    });
+  for (Tensor* tensor : written) require_writable(tensor, call);
+  if (call.destination) {
+    for (PyObject* destination : results_in(call.destination)) {
+      require_writable(written.push_back(as_tensor(destination)), call);
+      protect_inputs(call, written.back());
+    }
+  }
+  Ref result = call.op->rule(call);
+  if (call.destination && result != call.destination) {
+    const Scoped off(call.thread.layers_off, kOffInRules);
+    deliver(result, call);
+    result = share(call.destination);
+  }
+  for (Tensor* tensor : written) count_write(tensor, call.thread);
+  return result;
+}
+
+}  // namespace rushlight
