@@ -1,0 +1,32 @@
+"""`python -m codegen FOLDER` writes `loops/` and `stubs/` there."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from codegen.loops import loop_file
+from codegen.source import FormulaError, Package
+from codegen.stubs import stub_files
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """Leaves an unchanged file alone, so that it is not compiled again."""
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def main() -> None:
+    folder, package = Path(sys.argv[1]), Package(Path(__file__).parent.parent / "src" / "rushlight")
+    try:
+        for module in package.operator_modules:
+            write_if_changed(folder / "loops" / f"{module.path.stem}.cpp", loop_file(package, module))
+        for name, text in stub_files(package).items():
+            write_if_changed(folder / "stubs" / name, text)
+    except FormulaError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

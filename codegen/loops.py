@@ -1,0 +1,148 @@
+"""The C++ file for one file of operators: a loop for each formula and compute type, and its cell in the table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from codegen.cpp import TYPES, Writer, helper_name, identifier, indented
+from codegen.expressions import Branch, Category, Function, Raise, Statement, always_ends
+from codegen.lowering import VARYING, Lowering, annotation_of
+from codegen.source import Declaration, FormulaError, Module, Package
+
+COMPUTE_TYPES: dict[Category, tuple[str, ...]] = {
+    "bool": ("bool",),
+    "integer": ("int64_t",),
+    "float": ("float", "double"),
+    "complex": ("Complex64", "Complex128"),
+}
+_POSSIBLE = {"float": "float complex", "widen": "bool integer float complex"}
+_MAX_TENSORS = 5
+
+
+def _categories(declaration: Declaration) -> list[str]:
+    possible = _POSSIBLE.get(declaration.option("promote", "common"), " ".join(COMPUTE_TYPES))
+    names = declaration.option("dtypes", possible).split()
+    if not set(names) <= set(COMPUTE_TYPES):
+        raise FormulaError(declaration.module, declaration.function, f"`dtypes` may name only {list(COMPUTE_TYPES)}")
+    return [name for name in names if name not in declaration.option("refuses", {})]
+
+
+def _result_type(declaration: Declaration, compute: str) -> str:
+    choices = {"same": compute, "bool": "bool", "real": f"Real<{compute}>", "complex": f"std::complex<Real<{compute}>>"}
+    return choices[declaration.option("result", "same")]
+
+
+def _raises(body: list[Statement]) -> bool:
+    return any(isinstance(s, Raise) or (isinstance(s, Branch) and _raises(s.then + s.otherwise)) for s in body)
+
+
+class _Pointwise:
+    """One formula for one category. Leading tests of uniform parameters choose among loops, instead of running in one."""
+
+    def __init__(self, declaration: Declaration, formula: Function, writer: Writer) -> None:
+        self.declaration, self.formula, self.writer = declaration, formula, writer
+        self.name = identifier(declaration.name)
+        self.varying = [p.arg for p in declaration.parameters if annotation_of(p) in VARYING]
+        self.uniform = [p.arg for p in declaration.parameters if p.arg not in self.varying]
+        self.elements: list[list[Statement]] = []
+        if len(self.varying) > _MAX_TENSORS:
+            raise FormulaError(
+                declaration.module, declaration.function, f"a formula has {_MAX_TENSORS} tensors at most"
+            )
+
+    def element_name(self, number: int) -> str:
+        return f"{self.name}_element{number or ''}"
+
+    def choose_loop(self, body: list[Statement]) -> Iterator[str]:
+        first, rest = body[0], body[1:]
+        if isinstance(first, Raise):
+            yield from self.writer.block([first], {})
+        elif isinstance(first, Branch) and first.test.uniform:
+            then, otherwise = (part if always_ends(part) else part + rest for part in (first.then, first.otherwise))
+            yield f"if ({self.writer.expression(first.test)}) {{"
+            yield from indented(self.choose_loop(then))
+            yield "} else {"
+            yield from indented(self.choose_loop(otherwise))
+            yield "}"
+        else:
+            arguments = [identifier(name) + ("[i]" if name in self.varying else "") for name in self.formula.parameters]
+            value = f"{self.element_name(len(self.elements))}<T>({', '.join(arguments)})"
+            self.elements.append(body)
+            if self.writer.category == "complex" and self.declaration.option("result", "") == "real":
+                value += ".real()"
+            may_raise = _raises(body) or (self.formula.raises and not _raises(self.formula.body))
+            if self.writer.category != "complex" and not may_raise:
+                yield "#pragma omp simd"
+            yield f"for (int64_t i = 0; i < length; ++i) out[i] = {value};"
+
+    def lines(self) -> Iterator[str]:
+        kinds, loops = self.formula.parameters, list(self.choose_loop(self.formula.body))
+        for number, body in enumerate(self.elements):
+            yield from self.writer.function(self.formula, self.element_name(number), body)
+        yield "template <class T>"
+        yield f"void {self.name}_loop(char* const* operands, const Scalar* parameters, int64_t length) {{"
+        yield f"  auto* const out = items<{_result_type(self.declaration, 'T')}>(operands[0]);"
+        for position, name in enumerate(self.varying, 1):
+            yield f"  const auto* const {identifier(name)} = items<{TYPES[kinds[name]]}>(operands[{position}]);"
+        for position, name in enumerate(self.uniform):
+            yield f"  const auto {identifier(name)} = parameter<{TYPES[kinds[name]]}>(parameters[{position}]);"
+            if f"{name}_is_none" in kinds:
+                yield f"  const bool {name}_is_none = parameters[{position}].is_none();"
+        yield from indented(loops)
+        yield "}"
+        for compute in COMPUTE_TYPES[self.writer.category]:
+            types = [_result_type(self.declaration, compute)]
+            types += ["bool" if kinds[name] == "truth" else compute for name in self.varying]
+            arguments = f"{compute}, {self.name}_loop<{compute}>, {len(self.uniform)}, {', '.join(types)}"
+            yield f'const bool {self.name}_for_{compute} = add_pointwise<{arguments}>("{self.declaration.name}");'
+
+
+def _reduction_lines(declaration: Declaration, lowering: Lowering, writer: Writer) -> Iterator[str]:
+    fold, name = lowering.reduction(declaration), identifier(declaration.name)
+    for part in (fold.start, fold.element, fold.combine, fold.finish):
+        yield from writer.function(part, f"{name}_{part.name}")
+    result = f"{name}_finish<T>(total, T(count))"
+    if writer.category == "complex" and declaration.option("result", "") == "real":
+        result += ".real()"
+    yield "template <class Compute>"
+    yield f"struct {name}_fold {{"
+    yield "  using Input = Compute;"
+    yield f"  using T = {'Wide<Input>' if declaration.option('wide', False) else 'Input'};"
+    yield f"  using Total = {TYPES[fold.element.result]};"
+    yield f"  using Result = {_result_type(declaration, 'Input')};"
+    yield f"  static Total start() {{ return {name}_start<T>(); }}"
+    yield f"  static Total element(Input x) {{ return {name}_element<T>(T(x)); }}"
+    yield f"  static Total combine(Total total, Total x) {{ return {name}_combine<T>(total, x); }}"
+    yield f"  static Result finish(Total total, int64_t count) {{ return Result({result}); }}"
+    yield "};"
+    for compute in COMPUTE_TYPES[writer.category]:
+        yield f'const bool {name}_for_{compute} = add_reduction<{name}_fold<{compute}>>("{declaration.name}");'
+
+
+def _category_lines(package: Package, formulas: list[Declaration], category: Category) -> Iterator[str]:
+    lowering, writer, lines = Lowering(package, category), Writer(category), []
+    for declaration in formulas:
+        if category in _categories(declaration):
+            lines.append(f"// {declaration.name}, from `{declaration.function.name}` in {declaration.module.path.name}")
+            if declaration.family == "pointwise":
+                lines += _Pointwise(declaration, lowering.pointwise(declaration), writer).lines()
+            else:
+                lines += _reduction_lines(declaration, lowering, writer)
+            lines.append("")
+    if lines:
+        yield f"namespace for_{category} {{\n"
+        for helper in lowering.helpers.values():
+            yield from writer.function(helper, helper_name(helper))
+        yield from lines
+        yield f"}}  // namespace for_{category}\n"
+
+
+def loop_file(package: Package, module: Module) -> str:
+    """The whole file. It has no line numbers, so that editing a rule nearby compiles nothing."""
+    formulas = [d for d in package.declarations(module) if d.family in ("pointwise", "reduction")]
+    lines = [f"// Generated from src/rushlight/operators/{module.path.name}. Edit that file, not this one."]
+    if formulas:
+        lines += ['#include "cpu/loops.h"\n', "namespace rushlight::cpu {", "namespace {\n"]
+        lines += [line for category in COMPUTE_TYPES for line in _category_lines(package, formulas, category)]
+        lines += ["}  // namespace", "}  // namespace rushlight::cpu"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,5 @@
+from __future__ import annotations
+
+
+def stub_files(package):
+    return {"py.typed": ""}
