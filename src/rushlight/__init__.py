@@ -1,0 +1,33 @@
+"""PyTorch's machinery, rebuilt small, fast and readable. `python -m rushlight program.py` stands it in for `torch`."""
+
+# isort: off
+from math import e, inf, nan, pi
+
+from rushlight import operators, tensors, autograd
+from rushlight._core import Tensor, UntypedStorage, device, dtype, layout, memory_format
+from rushlight._core import bool, uint8, int8, int16, int32, int64
+from rushlight._core import float16, bfloat16, float32, float64, complex64, complex128
+from rushlight._core import channels_last, channels_last_3d, contiguous_format, preserve_format, strided
+from rushlight._core import get_default_dtype, get_num_threads, is_grad_enabled, is_inference_mode_enabled
+from rushlight.autograd import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rushlight.declare import Size, broadcast_shapes
+from rushlight.declare.published.top import *
+from rushlight.lazy import submodule_loader
+from rushlight.queries import *
+from rushlight.tensors.construction import as_tensor, asarray
+from rushlight.tensors.devices import get_default_device
+from rushlight.tensors.dtypes import can_cast, finfo, iinfo, promote_types, result_type, set_default_dtype
+from rushlight.tensors.exchange import from_dlpack, from_numpy, frombuffer, to_dlpack
+
+__version__ = "0.1.0"
+
+short, int, long = int16, int32, int64
+half, float, double = float16, float32, float64
+cfloat, cdouble = complex64, complex128
+newaxis = None
+
+# Subpackages load on first use, and so do these names, from the module beside each.
+_LAZY = {
+    "set_printoptions": ".tensors.printing",
+}
+__getattr__ = submodule_loader(__name__, _LAZY)

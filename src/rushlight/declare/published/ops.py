@@ -1,0 +1,1 @@
+"""Every declared operator under its name, for rules, derivatives and composites."""

@@ -1,0 +1,1 @@
+"""The operators that are functions of `rushlight` itself."""

@@ -1,0 +1,119 @@
+"""Sums, products and truth over dimensions."""
+
+from __future__ import annotations
+
+import math
+
+from rushlight._core import bool as bool_
+from rushlight._core import get_default_dtype, uint8
+from rushlight.declare import DType, Ints, Tensor, composite, ops, primitive, reduction
+from rushlight.declare.maths import count, fold
+from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
+
+
+def sum_grad(grad: Tensor, dim: Ints | None, keepdim: bool, input_shape: Ints) -> Tensor:
+    """Every element gets the gradient of its sum."""
+    return unfolded(grad, dim, keepdim, len(input_shape)).expand(input_shape)
+
+
+@reduction(promote="widen", wide=True, grads={"input": sum_grad})
+def sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The sum over `dim`. Integers and bools add up in int64."""
+    return fold(input, 0, lambda total, x: total + x)
+
+
+def mean_grad(grad: Tensor, dim: Ints | None, keepdim: bool, input_shape: Ints) -> Tensor:
+    """Every element gets an equal share of the gradient of its mean."""
+    return sum_grad(grad / folded_count(input_shape, dim), dim, keepdim, input_shape)
+
+
+@reduction(dtypes="float complex", wide=True, grads={"input": mean_grad})
+def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The arithmetic mean over `dim`."""
+    return fold(input, 0, lambda total, x: total + x) / count()
+
+
+@composite(forms="function method out")
+def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The sum over `dim` of the elements that are not NaN."""
+    return input.masked_fill(input.isnan(), 0).sum(dim, keepdim, dtype=dtype)
+
+
+@composite(forms="function method out")
+def nanmean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The mean over `dim` of the elements that are not NaN."""
+    dtype = dtype or input.dtype
+    if not (dtype.is_floating_point or dtype.is_complex):
+        raise RuntimeError(f"expected a floating-point or complex dtype, got {dtype}")
+    total = in_full_precision(input.to(dtype)).nansum(dim, keepdim)
+    return (total / (input == input).sum(dim, keepdim)).to(dtype)
+
+
+def prod_grad(grad: Tensor, input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
+    """Each element gets the product of those before it and those after it, so a zero needs no special case."""
+    if not input.numel():
+        return ops.zeros_like(input)
+    dims = folded_dims(dim, input.ndim)
+    ends = list(range(-len(dims), 0))
+    moved = input.to(grad.dtype).movedim(dims, ends)
+    rows = moved.reshape(-1, folded_count(input.shape, dim))
+    first = rows.new_ones(rows.shape[0], 1)
+    before = ops.cat([first, rows[:, :-1]], 1).cumprod(1)
+    after = ops.cat([first, rows[:, 1:].flip(1)], 1).cumprod(1).flip(1)
+    return unfolded(grad, dim, keepdim, input.ndim) * (before * after).view(moved.shape).movedim(ends, dims).conj()
+
+
+@reduction(promote="widen", wide=True, grads={"input": prod_grad})
+def prod(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
+    """The product over `dim`. Integers and bools multiply in int64."""
+    return fold(input, 1, lambda total, x: total * x)
+
+
+@reduction(forms="", dtypes="bool")
+def any_true(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
+    """`any` of a bool tensor."""
+    return fold(input, False, lambda found, x: found or x)
+
+
+@reduction(forms="", dtypes="bool")
+def all_true(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
+    """`all` of a bool tensor."""
+    return fold(input, True, lambda held, x: held and x)
+
+
+@composite(forms="function method out")
+def any(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
+    """Whether any element over `dim` is not zero. The result is bool, or uint8 for uint8."""
+    found = input.to(bool_, copy=True) if dim == () else any_true(input.bool(), dim, keepdim)
+    return found.to(uint8) if input.dtype is uint8 else found
+
+
+@composite(forms="function method out")
+def all(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
+    """Whether no element over `dim` is zero. The result is bool, or uint8 for uint8."""
+    held = input.to(bool_, copy=True) if dim == () else all_true(input.bool(), dim, keepdim)
+    return held.to(uint8) if input.dtype is uint8 else held
+
+
+@composite
+def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
+    """The number of elements over `dim` that are not zero."""
+    return input.bool().sum(dim)
+
+
+def logsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Ints, keepdim: bool) -> Tensor:
+    """The gradient is shared out by the softmax."""
+    shares = (input - unfolded(result, dim, keepdim, input.ndim)).exp()
+    return unfolded(grad, dim, keepdim, input.ndim) * shares.conj()
+
+
+@primitive(forms="function method out special", grads={"input": logsumexp_grad})
+def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(input)))` over `dim`, without overflow on the way."""
+    dtype = input.dtype if input.dtype.is_floating_point or input.dtype.is_complex else get_default_dtype()
+    values = in_full_precision(input.to(dtype))
+    if not values.numel():
+        return values.sum(dim, keepdim, dtype=dtype).fill_(-math.inf)
+    peak = values.real.amax(dim, keepdim).nan_to_num_(0.0, 0.0, 0.0)
+    total = (values - unfolded(peak, dim, keepdim, input.ndim)).exp_().sum(dim, keepdim)
+    return total.log_().add_(peak).to(dtype)

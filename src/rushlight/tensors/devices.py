@@ -1,0 +1,70 @@
+"""The registry of devices. There is one object for each type and index."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight import _core
+from rushlight.declare import Device, extend, supply
+
+# Programs name these in order to ask whether they are available. Only "cpu" and "meta" have back ends so far.
+_BACKENDS = {name: number for number, name in enumerate(("cpu", "meta", "cuda", "mps", "xpu", "xla", "hpu", "mtia"))}
+_MAX_INDEX = 127
+_devices: dict[tuple[str, int | None], Device] = {("cpu", None): _core.cpu, ("meta", None): _core.meta}
+
+
+def register_device_type(name: str) -> None:
+    """Makes `device(name)` a valid device."""
+    _BACKENDS.setdefault(name, len(_BACKENDS))
+
+
+def _parse(text: str) -> tuple[str, int | None]:
+    name, colon, digits = text.partition(":")
+    if name not in _BACKENDS:
+        raise RuntimeError(f"device(): expected one of {', '.join(_BACKENDS)} at the start of {text!r}")
+    if colon and not (digits.isascii() and digits.isdigit() and str(int(digits)) == digits):
+        raise RuntimeError(f"device(): expected an index after the colon in {text!r}")
+    return name, int(digits) if colon else None
+
+
+@supply
+def construct_device(cls: type, type: Any = None, index: int | None = None, *, device: Any = None) -> Device:
+    """`device("cuda:0")`, `device("cuda", 0)` or `device(another_device)`."""
+    given = device if type is None else type
+    if isinstance(given, Device) and index is None:
+        return given
+    if isinstance(given, int) and not isinstance(given, bool):
+        raise RuntimeError(f"device(): the index {given} stands for an accelerator, and none is available")
+    if not isinstance(given, str) or not isinstance(index, int | None):
+        raise TypeError(f"device(): expected a device, or a name and maybe an index, got {given!r}")
+    name, named_index = _parse(given)
+    if named_index is not None and index is not None:
+        raise RuntimeError(f"device(): {given!r} has an index, so another cannot be given")
+    index = named_index if index is None else index
+    if index is not None and not 0 <= index <= _MAX_INDEX:
+        raise RuntimeError(f"device(): expected an index from 0 to {_MAX_INDEX}, got {index}")
+    if (name, index) not in _devices:
+        _devices.setdefault((name, index), _core.new_device(name, _BACKENDS[name], -1 if index is None else index))
+    return _devices[name, index]
+
+
+def get_default_device() -> Device:
+    """Where factories put a tensor unless they are told."""
+    return _core.cpu
+
+
+@extend(_core.device)
+class _DeviceFacts:
+    @property
+    def type(self: Any) -> str:
+        """The name of the kind of device, such as "cpu"."""
+        return self.name
+
+    def __str__(self: Any) -> str:
+        return self.name if self.index is None else f"{self.name}:{self.index}"
+
+    def __repr__(self: Any) -> str:
+        return f"device(type={self.name!r}" + (")" if self.index is None else f", index={self.index})")
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return _core.device, (self.name,) if self.index is None else (self.name, self.index)

@@ -1,0 +1,152 @@
+"""Python's protocols on tensors, and small methods that only rename others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from rushlight import _core
+from rushlight.declare import DType, MemoryFormat, Tensor, extend
+
+
+def _only_element(tensor: Tensor) -> Any:
+    if tensor.numel() != 1:
+        raise ValueError(f"only a tensor with one element can be converted to a number, got shape {list(tensor.shape)}")
+    return tensor.item()
+
+
+def _real_element(tensor: Tensor) -> Any:
+    value = _only_element(tensor)
+    if value.imag:
+        raise RuntimeError(f"the complex value {value} cannot be converted to a real number")
+    return value.real
+
+
+@extend(Tensor)
+class _Protocols:
+    def __repr__(self: Any) -> str:
+        from rushlight.tensors.printing import format_tensor
+
+        return format_tensor(self)
+
+    def __format__(self: Any, format_spec: str) -> str:
+        if self.ndim == 0 and not self.is_meta and type(self) is Tensor:
+            return format(self.item(), format_spec)
+        return object.__format__(self, format_spec)
+
+    def __float__(self: Any) -> float:
+        return float(_real_element(self))
+
+    def __int__(self: Any) -> int:
+        return int(_real_element(self))
+
+    def __complex__(self: Any) -> complex:
+        return complex(_only_element(self))
+
+    def __index__(self: Any) -> int:
+        if self.numel() != 1 or self.is_floating_point() or self.is_complex():
+            raise TypeError("only an integer tensor with one element can be converted to an index")
+        return int(self.item())
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter(self.unbind(0))
+
+    def __reversed__(self: Any) -> Tensor:
+        return self.flip(0) if self.ndim else self
+
+    def __contains__(self: Any, element: Any) -> bool:
+        if not isinstance(element, Tensor | int | float | complex):
+            raise RuntimeError(f"`in` expects a tensor or a number, got {type(element).__name__}")
+        return bool((self == element).any())
+
+    def __rdiv__(self: Any, other: Any) -> Tensor:
+        return other / self
+
+
+@extend(Tensor)
+class _Facts:
+    def ndimension(self: Any) -> int:
+        """The number of dimensions."""
+        return self.ndim
+
+    def nelement(self: Any) -> int:
+        """The number of elements."""
+        return self.numel()
+
+    def is_signed(self: Any) -> bool:
+        """Whether the dtype has negative values."""
+        return self.dtype.is_signed
+
+    def is_nonzero(self: Any) -> bool:
+        """Whether the only element is not zero."""
+        return bool(self)
+
+    def is_same_size(self: Any, other: Tensor) -> bool:
+        """Whether the two shapes are equal."""
+        return self.shape == other.shape
+
+    def is_pinned(self: Any) -> bool:
+        """Whether the memory is page-locked for an accelerator, which without one it never is."""
+        return False
+
+    def get_device(self: Any) -> int:
+        """The index of the device, or -1 if it has none."""
+        return -1 if self.device.index is None else self.device.index
+
+    def _is_view(self: Any) -> bool:
+        return self._base is not None
+
+    @property
+    def itemsize(self: Any) -> int:
+        """The bytes in one element."""
+        return self.element_size()
+
+    @property
+    def nbytes(self: Any) -> int:
+        """The bytes in all the elements."""
+        return self.numel() * self.element_size()
+
+    @property
+    def is_cpu(self: Any) -> bool:
+        """Whether it is on the CPU."""
+        return self.device.type == "cpu"
+
+    @property
+    def is_cuda(self: Any) -> bool:
+        """Whether it is on a CUDA device."""
+        return self.device.type == "cuda"
+
+    @property
+    def is_sparse(self: Any) -> bool:
+        """Whether its layout is sparse COO."""
+        return self.layout.name == "sparse_coo"
+
+
+def _converter(dtype: DType) -> Any:
+    def convert(self: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        return self.to(dtype, memory_format=memory_format)
+
+    convert.__doc__ = f"The tensor as {dtype.name}."
+    return convert
+
+
+@extend(Tensor)
+class _Conversions:
+    bool = _converter(_core.bool)
+    byte = _converter(_core.uint8)
+    char = _converter(_core.int8)
+    short = _converter(_core.int16)
+    int = _converter(_core.int32)
+    long = _converter(_core.int64)
+    half = _converter(_core.float16)
+    bfloat16 = _converter(_core.bfloat16)
+    float = _converter(_core.float32)
+    double = _converter(_core.float64)
+    cfloat = _converter(_core.complex64)
+    cdouble = _converter(_core.complex128)
+
+    def cpu(self: Any, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """The tensor on the CPU."""
+        return self.to(_core.cpu, memory_format=memory_format)

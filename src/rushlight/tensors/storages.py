@@ -1,0 +1,168 @@
+"""Storages as Python sees them, and the methods that give a tensor another storage or geometry."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rushlight import _core
+from rushlight.declare import MemoryFormat, Tensor, UntypedStorage, extend, ops, supply
+from rushlight.tensors.naming import package_name
+
+
+def _bytes_of(storage: UntypedStorage) -> Tensor:
+    return _core.tensor_over(storage, _core.uint8, (storage.nbytes(),), (1,), 0)
+
+
+@supply
+def construct_storage(cls: type, size: int | Sequence[int] = 0, *, device: Any = None) -> UntypedStorage:
+    """`UntypedStorage(nbytes)`, uninitialised, or `UntypedStorage(byte_values)`."""
+    if hasattr(size, "__len__"):
+        return ops.tensor(list(size), dtype=_core.uint8, device=device).untyped_storage()  # type: ignore[arg-type]
+    return ops.empty(operator.index(size), dtype=_core.uint8, device=device).untyped_storage()
+
+
+@extend(UntypedStorage)
+class _StorageMethods:
+    @staticmethod
+    def from_buffer_shared(buffer: Any) -> UntypedStorage:
+        """A storage over the memory of an object that has the buffer protocol, which it keeps alive."""
+        return _core.storage_over(buffer)
+
+    @staticmethod
+    def from_file(filename: Any, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """A storage that maps a file's first `nbytes`. Writes reach the file, made if need be, only if `shared`."""
+        import mmap
+
+        descriptor = os.open(filename, os.O_RDWR | os.O_CREAT if shared else os.O_RDONLY, 0o600)
+        try:
+            if (size := os.fstat(descriptor).st_size) < nbytes:
+                if not shared:
+                    raise RuntimeError(f"from_file(): {nbytes} bytes were asked for, but {filename} has {size}")
+                os.ftruncate(descriptor, nbytes)
+            access = mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY
+            return _core.storage_over(mmap.mmap(descriptor, nbytes, access=access)) if nbytes else UntypedStorage()
+        finally:
+            os.close(descriptor)
+
+    def size(self: Any) -> int:
+        """The size in bytes."""
+        return self.nbytes()
+
+    def element_size(self: Any) -> int:
+        """One: the elements are bytes."""
+        return 1
+
+    def untyped(self: Any) -> UntypedStorage:
+        """The storage itself."""
+        return self
+
+    def clone(self: Any) -> UntypedStorage:
+        """A copy."""
+        return _bytes_of(self).clone().untyped_storage()
+
+    def cpu(self: Any) -> UntypedStorage:
+        """The storage itself if it is on the CPU, and otherwise a copy there."""
+        return _bytes_of(self).cpu().untyped_storage()
+
+    def copy_(self: Any, source: UntypedStorage, non_blocking: bool = False) -> UntypedStorage:
+        """Overwrites the bytes with those of a storage of the same size."""
+        if source.nbytes() != self.nbytes():
+            raise RuntimeError(f"copy_(): expected a storage of {self.nbytes()} bytes, got {source.nbytes()}")
+        _bytes_of(self).copy_(_bytes_of(source), non_blocking)
+        return self
+
+    def fill_(self: Any, value: int) -> UntypedStorage:
+        """Sets every byte."""
+        _bytes_of(self).fill_(value)
+        return self
+
+    def tolist(self: Any) -> list[int]:
+        """The bytes, as integers."""
+        return _bytes_of(self).tolist()
+
+    def __len__(self: Any) -> int:
+        return self.nbytes()
+
+    def __iter__(self: Any) -> Iterator[int]:
+        return iter(self.tolist())
+
+    def __getitem__(self: Any, key: int | slice) -> Any:
+        """A byte, or for a slice a storage that shares those bytes."""
+        if not isinstance(key, slice):
+            return _bytes_of(self)[operator.index(key)].item()
+        if key.step not in (None, 1):
+            raise RuntimeError(f"a storage can be sliced only with a step of 1, got {key.step}")
+        return _core.storage_over(memoryview(self)[key])
+
+    def __setitem__(self: Any, key: int | slice, value: int) -> None:
+        _bytes_of(self)[key] = value
+
+    def __repr__(self: Any) -> str:
+        values = "...\n" if self.device.type == "meta" else "".join(f" {value}\n" for value in self.tolist())
+        return f"{values}[{package_name()}.storage.UntypedStorage(device={self.device}) of size {self.nbytes()}]"
+
+
+def _refuse_if_tracked(name: str, tensor: Tensor) -> None:
+    if tensor.grad_fn is not None or (tensor.requires_grad and _core.is_grad_enabled()):
+        raise RuntimeError(f"{name}(): cannot change the storage or the shape of a tensor that requires grad")
+
+
+@extend(Tensor)
+class _Regeometry:
+    def resize_(self: Any, *size: Any, memory_format: MemoryFormat | None = None) -> Tensor:
+        """Gives the tensor another shape, keeping the storage's bytes and growing it, uninitialised, if need be."""
+        sizes = tuple(size[0] if len(size) == 1 and isinstance(size[0], Sequence) else size)
+        if sizes == self.shape and memory_format is None:
+            return self
+        if self.requires_grad:
+            raise RuntimeError("resize_(): cannot resize a tensor that requires grad")
+        strides = _core.strides_in_format(sizes, memory_format or _core.contiguous_format)
+        _core.count_write(self)
+        _core.resize(self, sizes, strides)
+        return self
+
+    def resize_as_(self: Any, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
+        """`resize_` to the shape of another tensor."""
+        if memory_format is _core.preserve_format:
+            orders = {4: _core.channels_last, 5: _core.channels_last_3d}
+            suggested = _core.suggests_channels_last(the_template)
+            memory_format = orders[the_template.ndim] if suggested else _core.contiguous_format
+        return self.resize_(the_template.shape, memory_format=memory_format)
+
+    def set_(
+        self: Any,
+        source: Any = None,
+        storage_offset: int | None = None,
+        size: Sequence[int] | None = None,
+        stride: Sequence[int] | None = None,
+    ) -> Tensor:
+        """Makes the tensor a window on a storage, or on another tensor's. The window must fit."""
+        _refuse_if_tracked("set_", self)
+        start = 0
+        if isinstance(source, Tensor):
+            if source.dtype is not self.dtype:
+                raise RuntimeError(f"set_(): expected a tensor of {self.dtype}, got {source.dtype}")
+            if size is None:
+                size, stride = source.shape, source.stride()
+            source, start = source.untyped_storage(), source.storage_offset()
+        elif source is None:
+            source = UntypedStorage(device=self.device)
+        elif not isinstance(source, UntypedStorage):
+            raise TypeError(f"set_(): expected a storage or a tensor, got {type(source).__name__}")
+        if source.device is not self.device:
+            raise RuntimeError(f"set_(): expected a storage on {self.device}, got one on {source.device}")
+        if size is None:
+            size = (source.nbytes() // self.element_size(),)
+        stride = stride or _core.strides_in_format(size, _core.contiguous_format)
+        window = _core.tensor_over(source, self.dtype, size, stride, start + (storage_offset or 0))
+        _core.count_write(self)
+        self.data = window
+        return self
+
+    def is_set_to(self: Any, tensor: Tensor) -> bool:
+        """Whether both tensors are the same window on the same storage."""
+        ours, theirs = ((t.untyped_storage(), t.storage_offset(), t.shape, t.stride()) for t in (self, tensor))
+        return ours == theirs
