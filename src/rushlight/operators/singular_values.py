@@ -1,0 +1,68 @@
+"""Singular values, from LAPACK, for the matrix norms that need them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight.declare import Tensor, ops, output, primitive
+
+
+def lapack_svd(input: Tensor, vectors: bool) -> Any:
+    """NumPy's reduced decomposition of a batch of matrices."""
+    import numpy
+
+    if not input.isfinite().all():
+        raise RuntimeError("singular values need a matrix without infinity or NaN")
+    return numpy.linalg.svd(input.numpy(force=True), full_matrices=False, compute_uv=vectors)
+
+
+def thin_svd_grad(
+    grad: Tensor, grad_values: Tensor, grad_right: Tensor, left: Tensor, values: Tensor, right: Tensor
+) -> Tensor:
+    """The derivative for distinct, positive singular values, of a loss that ignores the vectors' common phases."""
+    across, down = values.unsqueeze(-2), values.unsqueeze(-1)
+    on_left, on_right = left.mH @ grad, right @ grad_right.mH
+    turn_left, turn_right = on_left - on_left.mH, on_right - on_right.mH
+    gaps = across * across - down * down + ops.diag_embed(ops.ones_like(values))
+    stretch = grad_values + turn_left.diagonal(0, -2, -1) / (2 * values)
+    within = left @ ((turn_left * across + down * turn_right) / gaps + ops.diag_embed(stretch)) @ right
+    # The vectors of the longer side can also turn out of the space that they span.
+    if left.shape[-2] > values.shape[-1]:
+        return within + ((grad - left @ on_left) / across) @ right
+    if right.shape[-1] > values.shape[-1]:
+        return within + left @ ((grad_right - on_right.mH @ right) / down)
+    return within
+
+
+@primitive(forms="", returns=("left", "values", "right"), grads={"input": thin_svd_grad})
+def thin_svd(input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The factors of `input = left @ diag(values) @ right`, for as many values as its shorter side has."""
+    *batch, rows, columns = input.shape
+    rank = min(rows, columns)
+    factors = (
+        output((*batch, rows, rank), input.dtype, input),
+        output((*batch, rank), input.dtype.to_real(), input),
+        output((*batch, rank, columns), input.dtype, input),
+    )
+    if input.numel() and not input.is_meta:
+        for factor, array in zip(factors, lapack_svd(input, True), strict=True):
+            factor.numpy()[...] = array
+    return factors
+
+
+def singular_values_grad(grad: Tensor, input: Tensor) -> Tensor:
+    """Each value grows along the product of its two vectors."""
+    left, _, right = thin_svd(input)
+    return (left * grad.unsqueeze(-2)) @ right
+
+
+@primitive(forms="", grads={"input": singular_values_grad})
+def singular_values(input: Tensor) -> Tensor:
+    """The singular values of each matrix, falling."""
+    if input.dtype.itemsize < 4:
+        raise RuntimeError(f"singular values need single or double precision, got {input.dtype}")
+    *batch, rows, columns = input.shape
+    values = output((*batch, min(rows, columns)), input.dtype.to_real(), input)
+    if input.numel() and not input.is_meta:
+        values.numpy()[...] = lapack_svd(input, False)
+    return values

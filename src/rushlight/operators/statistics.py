@@ -1,0 +1,227 @@
+"""Spread, covariance and histograms."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+from rushlight._core import bool as bool_
+from rushlight._core import float32, float64, int64
+from rushlight.declare import Ints, Tensor, composite, kernels, ops, output, primitive
+from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
+
+
+def degrees_of_freedom(count: int, unbiased: bool | None, correction: float | None) -> float:
+    """What the sum of squares of `count` elements is divided by."""
+    if unbiased is not None and correction is not None:
+        raise TypeError("give either `unbiased` or `correction`, not both")
+    if correction is None:
+        correction = 0 if unbiased is False else 1
+    return max(count - correction, 0)
+
+
+def dispersion(
+    input: Tensor, dim: Ints | None, unbiased: bool | None, keepdim: bool, correction: float | None, root: bool
+) -> Tensor:
+    """The rule of `var` and `std`. The mean is taken out first, so an offset costs no accuracy."""
+    shape, dtype = input.shape, input.dtype
+    if not (dtype.is_floating_point or dtype.is_complex):
+        raise RuntimeError(f"expected a floating-point or complex tensor, got {dtype}")
+    dims = folded_dims(dim, len(shape))
+    kept = len(shape) - len(dims)
+    divisor = degrees_of_freedom(folded_count(shape, dim), unbiased, correction)
+    if not divisor:
+        warnings.warn("the variance has no degrees of freedom: the correction is not below the count", stacklevel=3)
+    if dims and dims[0] == kept and not dtype.is_complex:
+        out = output((*shape[:kept], *(1,) * len(dims)) if keepdim else shape[:kept], dtype, input)
+        kernels.row_variance(out, input, divisor, root)
+        return out
+    values = in_full_precision(input)
+    squares = ops.sum_of_squares(values - values.mean(dim, True), dim, keepdim).div_(divisor)
+    return (squares.sqrt_() if root else squares).to(dtype.to_real())
+
+
+def var_grad(
+    grad: Tensor, input: Tensor, dim: Ints | None, unbiased: bool | None, keepdim: bool, correction: float | None
+) -> Tensor:
+    """Each element pulls in proportion to its distance from the mean."""
+    divisor = degrees_of_freedom(folded_count(input.shape, dim), unbiased, correction)
+    scale = unfolded(grad * (2 / divisor if divisor else math.inf), dim, keepdim, input.ndim)
+    return (input - input.mean(dim, True)) * scale
+
+
+def std_grad(
+    grad: Tensor,
+    input: Tensor,
+    result: Tensor,
+    dim: Ints | None,
+    unbiased: bool | None,
+    keepdim: bool,
+    correction: float | None,
+) -> Tensor:
+    """The derivative of the variance through a root; zero where all the elements are equal."""
+    return var_grad(grad / (2 * result).masked_fill(result == 0, math.inf), input, dim, unbiased, keepdim, correction)
+
+
+@primitive(forms="function method out", grads={"input": var_grad})
+def var(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance over `dim`: squared distances from the mean, over their count less `correction` (by default 1)."""
+    return dispersion(input, dim, unbiased, keepdim, correction, False)
+
+
+@composite(name="var.all")
+def var_of_all(input: Tensor, unbiased: bool) -> Tensor:
+    """`var` of every element."""
+    return input.var(None, unbiased)
+
+
+@composite(forms="function")
+def var_mean(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`var` and `mean` over `dim`."""
+    return input.var(dim, unbiased, keepdim, correction=correction), input.mean(dim, keepdim)
+
+
+@composite(name="var_mean.all", forms="function")
+def var_mean_of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
+    """`var` and `mean` of every element."""
+    return input.var(None, unbiased), input.mean()
+
+
+@primitive(forms="function method out", grads={"input": std_grad})
+def std(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The standard deviation over `dim`: the square root of `var`."""
+    return dispersion(input, dim, unbiased, keepdim, correction, True)
+
+
+@composite(name="std.all")
+def std_of_all(input: Tensor, unbiased: bool) -> Tensor:
+    """`std` of every element."""
+    return input.std(None, unbiased)
+
+
+@composite(forms="function")
+def std_mean(
+    input: Tensor,
+    dim: Ints | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean` over `dim`."""
+    return input.std(dim, unbiased, keepdim, correction=correction), input.mean(dim, keepdim)
+
+
+@composite(name="std_mean.all", forms="function")
+def std_mean_of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
+    """`std` and `mean` of every element."""
+    return input.std(None, unbiased), input.mean()
+
+
+def check_weights(name: str, weights: Tensor, count: int, fractional: bool) -> None:
+    """Refuse weights that are not one non-negative number, of the right kind, for each observation."""
+    if weights.ndim > 1 or weights.numel() != count:
+        raise RuntimeError(f"{name} must be a vector of {count} elements, got shape {list(weights.shape)}")
+    if weights.dtype.is_floating_point != fractional or weights.dtype.is_complex or weights.dtype is bool_:
+        raise RuntimeError(f"{name} must be {'floating-point' if fractional else 'integers'}, got {weights.dtype}")
+    if not weights.is_meta and (weights < 0).any():
+        raise RuntimeError(f"{name} must not be negative, got {weights.min().item()}")
+
+
+@composite
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """The covariances of the rows of `input`, whose columns are observations.
+
+    `fweights` says how often each observation was made, and `aweights` how much it is trusted.
+    """
+    if input.ndim > 2 or input.dtype is bool_:
+        raise RuntimeError(
+            f"expected at most two dimensions of numbers, got shape {list(input.shape)} of {input.dtype}"
+        )
+    rows = ops.atleast_2d(input)
+    count = rows.shape[1]
+    weights = rows.new_ones(count, dtype=int64)
+    for name, given in (("fweights", fweights), ("aweights", aweights)):
+        if given is not None:
+            check_weights(name, given, count, name == "aweights")
+            weights = weights * given
+    total = weights.sum()
+    if count and not total.is_meta and total == 0:
+        raise RuntimeError("the weights must not add up to zero")
+    centred = rows - (rows * weights).sum(1, True) / total
+    divisor = total - correction * (1 if aweights is None else (weights * aweights).sum() / total)
+    return ((centred * weights) @ centred.mH / divisor.clamp_min(0)).squeeze()
+
+
+@composite
+def corrcoef(input: Tensor) -> Tensor:
+    """The correlation coefficients of the rows of `input`, whose columns are observations."""
+    covariances = cov(input)
+    if not covariances.ndim:
+        return covariances / covariances
+    deviations = covariances.diagonal().real.sqrt()
+    ratios = covariances / deviations.unsqueeze(1) / deviations
+    if ratios.dtype.is_complex:
+        return ops.view_as_complex(ops.view_as_real(ratios).clamp(-1, 1))
+    return ratios.clamp(-1, 1)
+
+
+@composite
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each non-negative integer occurs in the vector `input`, or the sum of its `weights`."""
+    if input.dtype.is_floating_point or input.dtype.is_complex or input.dtype is bool_:
+        raise NotImplementedError(f"only integers can be counted, got {input.dtype}")
+    if input.ndim != 1 or minlength < 0:
+        raise RuntimeError(
+            f"expected a vector and a minlength of 0 or more, got shape {list(input.shape)} and {minlength}"
+        )
+    if weights is not None and weights.shape != input.shape:
+        raise RuntimeError(f"the weights must have the input's shape {list(input.shape)}, got {list(weights.shape)}")
+    if not input.numel():
+        return input.new_zeros(minlength, dtype=int64)
+    least, most = int(input.min()), int(input.max())
+    if least < 0 or most == 2**63 - 1:
+        raise RuntimeError(f"the values must be from 0 to 2**63 - 2, got {least} to {most}")
+    terms = input.new_ones((), dtype=int64).expand(input.shape) if weights is None else weights.to(float64)
+    totals = terms.new_zeros(max(most + 1, minlength)).scatter_add_(0, input.long(), terms)
+    return totals.to(float32) if weights is not None and weights.dtype is float32 else totals
+
+
+@primitive(forms="function method out")
+def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """How many elements fall in each of `bins` equal parts of `min` to `max`, by default of the data's range."""
+    if not input.dtype.is_floating_point:
+        raise NotImplementedError(f"expected a floating-point tensor, got {input.dtype}")
+    if min == max and input.numel():
+        min, max = float(input.min()), float(input.max())
+    if min == max:
+        min, max = min - 1, max + 1
+    if bins <= 0 or not -math.inf < min < max < math.inf:
+        raise RuntimeError(f"expected at least one bin and a finite, rising range, got {bins} from {min} to {max}")
+    values = in_full_precision(input.reshape(-1))
+    places = ((values - min) * bins / (max - min)).long().clamp_(0, bins - 1)
+    outside = ~((values >= min) & (values <= max))
+    return places.masked_fill_(outside, bins).bincount(minlength=bins)[:bins].to(input.dtype)
