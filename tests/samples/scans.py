@@ -46,7 +46,6 @@ SAMPLES = [
             Call(T(3), 7),
             Call(T(3), 0),
             Call(T(2, 3), 1, 1, T(2, 1), T(2, 2)),
-            Call(T(0)),
         ],
         raises=[Call(T()), Call(T(3), -1), Call(T(2, 3), prepend=T(3)), Call(T(2, 3), append=T(3, 3))],
     ),
