@@ -1,3 +1,3 @@
 """Linear algebra."""
 
-from rushlight.declare.published.linalg import *  # noqa: F403
+from rushlight.declare.published.linalg import *

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rushlight._core import bool as bool_
-from rushlight._core import float32
-from rushlight.declare import Ints, Tensor, ops, wrap_dim
+from rushlight.declare import Ints, Tensor, float32, ops, wrap_dim
+from rushlight.declare import bool as bool_
 
 
 def folded_dims(dim: Ints | None, ndim: int) -> list[int]:

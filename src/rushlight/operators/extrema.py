@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._core import int64
-from rushlight.declare import Ints, Tensor, composite, kernels, output, primitive, reduction, wrap_dim
+from rushlight.declare import Ints, Tensor, composite, int64, kernels, output, primitive, reduction, wrap_dim
 from rushlight.declare.maths import fold, highest, lowest, maximum, minimum
 from rushlight.operators._folding import folded_shape, grad_of_chosen, grad_of_ties, require_order, unfolded
 

@@ -5,8 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight._core import promote_types
-from rushlight.declare import DType, Ints, Scalar, Tensor, composite, formula, ops, primitive, reduction, wrap_dim
+from rushlight.declare import (
+    DType,
+    Ints,
+    Scalar,
+    Tensor,
+    composite,
+    formula,
+    ops,
+    primitive,
+    promote_types,
+    reduction,
+    wrap_dim,
+)
 from rushlight.declare.maths import fold, imag, is_complex, real, sqrt
 from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
 

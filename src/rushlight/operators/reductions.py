@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-from rushlight._core import bool as bool_
-from rushlight._core import get_default_dtype, uint8
-from rushlight.declare import DType, Ints, Tensor, composite, ops, primitive, reduction
+from rushlight.declare import DType, Ints, Tensor, composite, get_default_dtype, ops, primitive, reduction, uint8
+from rushlight.declare import bool as bool_
 from rushlight.declare.maths import count, fold
 from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
 
@@ -27,7 +26,14 @@ def mean_grad(grad: Tensor, dim: Ints | None, keepdim: bool, input_shape: Ints) 
     return sum_grad(grad / folded_count(input_shape, dim), dim, keepdim, input_shape)
 
 
-@reduction(dtypes="float complex", wide=True, grads={"input": mean_grad})
+@reduction(
+    wide=True,
+    refuses={
+        "bool": "a mean of bools needs a floating-point dtype",
+        "integer": "a mean of integers needs a floating-point dtype",
+    },
+    grads={"input": mean_grad},
+)
 def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The arithmetic mean over `dim`."""
     return fold(input, 0, lambda total, x: total + x) / count()

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-from rushlight._core import bool as bool_
-from rushlight._core import int64
-from rushlight.declare import DType, Tensor, composite, kernels, ops, output, primitive, wrap_dim
+from rushlight.declare import DType, Tensor, composite, int64, kernels, ops, output, primitive, wrap_dim
+from rushlight.declare import bool as bool_
 
 
 def as_terms(input: Tensor, dtype: DType | None) -> Tensor:

@@ -4,9 +4,21 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from rushlight._core import bool as bool_
-from rushlight._core import float64, int32, int64, result_type
-from rushlight.declare import Operand, Tensor, composite, kernels, ops, output, primitive, wrap_dim
+from rushlight.declare import (
+    Operand,
+    Tensor,
+    composite,
+    float64,
+    int32,
+    int64,
+    kernels,
+    ops,
+    output,
+    primitive,
+    result_type,
+    wrap_dim,
+)
+from rushlight.declare import bool as bool_
 from rushlight.operators._folding import require_order
 
 
@@ -26,7 +38,7 @@ def in_sorted_order(sequence: Tensor, sorter: Tensor) -> Tensor:
     """`sequence` rearranged along its last dimension by `sorter`."""
     if sorter.dtype is not int64 or sorter.shape != sequence.shape:
         raise RuntimeError(
-            f"the sorter must be int64 of shape {list(sequence.shape)}, got {sorter.dtype} of shape {list(sorter.shape)}"
+            f"the sorter must be int64 of shape {list(sequence.shape)}, got {sorter.dtype} of {list(sorter.shape)}"
         )
     return sequence.gather(-1, sorter)
 

@@ -5,8 +5,19 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-from rushlight._core import float32, float64, int64
-from rushlight.declare import Operand, Tensor, composite, kernels, ops, output, primitive, wrap_dim
+from rushlight.declare import (
+    Operand,
+    Tensor,
+    composite,
+    float32,
+    float64,
+    int64,
+    kernels,
+    ops,
+    output,
+    primitive,
+    wrap_dim,
+)
 from rushlight.operators._folding import folded_shape, grad_of_chosen, grad_of_ties, length_along, require_order
 
 

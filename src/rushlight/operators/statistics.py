@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import warnings
 
-from rushlight._core import bool as bool_
-from rushlight._core import float32, float64, int64
-from rushlight.declare import Ints, Tensor, composite, kernels, ops, output, primitive
+from rushlight.declare import Ints, Tensor, composite, float32, float64, int64, kernels, ops, output, primitive
+from rushlight.declare import bool as bool_
 from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
 
 
