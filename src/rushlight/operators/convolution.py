@@ -1,0 +1,358 @@
+"""Convolution in one to three dimensions, and its transpose.
+
+Three primitives relate images `(batch, channels, ...)`, weights `(features, channels / groups, ...)` and feature maps
+`(batch, features, ...)`. Each gives one of them from the other two, so each one's derivatives are the other two. All
+take the spatial `size` of their result, which leaves `padding` to say only what comes before the first pixel. Their
+`walk` is the stride, padding and dilation in each dimension, and the number of groups.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rushlight._core import suggests_channels_last
+from rushlight.declare import (
+    Ints,
+    MemoryFormat,
+    Tensor,
+    channels_last,
+    channels_last_3d,
+    composite,
+    contiguous_format,
+    float32,
+    kernels,
+    ops,
+    output,
+    primitive,
+    promote_types,
+)
+from rushlight.declare import bool as boolean
+
+_LARGEST_STEP = 2**31 - 1
+
+
+def _per_channel(bias: Tensor, ndim: int) -> Tensor:
+    return bias.reshape(-1, *(1,) * (ndim - 2))
+
+
+def _swap_within_groups(tensor: Tensor, groups: int) -> Tensor:
+    """Exchange the first two dimensions of each group: `(groups * A, B, ...)` becomes `(groups * B, A, ...)`."""
+    return tensor.unflatten(0, (groups, tensor.shape[0] // groups)).transpose(1, 2).flatten(0, 1)
+
+
+def _plain_convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, walk: Any) -> Tensor:
+    stride, padding, dilation, groups = walk
+    batch, features, dims = images.shape[0], weight.shape[0], len(size)
+    patches = images
+    for dim in range(dims):
+        reach = dilation[dim] * (weight.shape[dim + 2] - 1) + 1
+        after = (size[dim] - 1) * stride[dim] + reach - padding[dim] - images.shape[dim + 2]
+        patches = _padded(patches, dim + 2, padding[dim], after).unfold(dim + 2, reach, stride[dim])
+        patches = patches[..., :: dilation[dim]]
+    depth = math.prod(weight.shape[1:])
+    patches = patches.permute(0, 1, *range(dims + 2, 2 * dims + 2), *range(2, dims + 2))
+    columns = patches.reshape(batch, groups, depth, math.prod(size))
+    maps = (weight.reshape(groups, features // groups, depth) @ columns).reshape(batch, features, *size)
+    return maps if bias is None else maps + _per_channel(bias, maps.ndim)
+
+
+def _padded(tensor: Tensor, dim: int, before: int, after: int) -> Tensor:
+    """Put zeros on either side of a dimension; a negative count cuts instead."""
+    later = (0, 0) * (tensor.ndim - dim - 1)
+    longer = ops.pad(tensor, (*later, max(before, 0), max(after, 0)))
+    return longer.narrow(dim, max(-before, 0), before + tensor.shape[dim] + after)
+
+
+def _plain_convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, walk: Any) -> Tensor:
+    """Spread the positions out by the stride, and convolve with the mirrored weights."""
+    stride, padding, dilation, groups = walk
+    dims = range(2, maps.ndim)
+    for dim in dims:
+        maps = _padded(maps.unsqueeze(dim + 1), dim + 1, 0, stride[dim - 2] - 1).flatten(dim, dim + 1)
+    rest = tuple(dilation[dim - 2] * (weight.shape[dim] - 1) - padding[dim - 2] for dim in dims)
+    mirrored = _swap_within_groups(weight, groups).flip(tuple(dims))
+    return _plain_convolve(maps, mirrored, bias, size, ((1,) * len(size), rest, dilation, groups))
+
+
+def _plain_correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:
+    """Convolve with the maps as weights and the batch as channels."""
+    stride, padding, dilation, groups = walk
+    swapped = _swap_within_groups(images.transpose(0, 1), groups)
+    walk = dilation, padding, stride, groups
+    return _plain_convolve(swapped.transpose(0, 1), maps.transpose(0, 1), None, size, walk).transpose(0, 1)
+
+
+def _format_of(first: Tensor, second: Tensor) -> MemoryFormat:
+    """Channels last if either tensor lies so."""
+    if suggests_channels_last(first) or suggests_channels_last(second):
+        return channels_last if first.ndim == 4 else channels_last_3d
+    return contiguous_format
+
+
+def _bias_grad(grad: Tensor) -> Tensor:
+    return grad.sum((0, *range(2, grad.ndim)))
+
+
+def _only_bias(out: Tensor, bias: Tensor | None) -> Tensor:
+    return out.zero_() if bias is None else out.copy_(_per_channel(bias, out.ndim))
+
+
+@primitive(
+    forms="",
+    grads={
+        "images": lambda grad, weight, images_shape, walk: ops.convolve_transposed(
+            grad, weight.conj(), None, images_shape[2:], walk
+        ),
+        "weight": lambda grad, images, weight_shape, walk: ops.correlate(images.conj(), grad, weight_shape[2:], walk),
+        "bias": _bias_grad,
+    },
+    decomposition=_plain_convolve,
+    node="ConvolutionBackward0",
+)
+def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, walk: Any) -> Tensor:
+    """The feature maps of `images`."""
+    maps = output((images.shape[0], weight.shape[0], *size), images.dtype, images, _format_of(images, weight))
+    if not (images.numel() and maps.numel()):
+        return _only_bias(maps, bias)
+    kernels.convolve(maps, images, weight, bias, *walk[:3])
+    return maps
+
+
+@primitive(
+    forms="",
+    grads={
+        "maps": lambda grad, weight, maps_shape, walk: ops.convolve(grad, weight.conj(), None, maps_shape[2:], walk),
+        "weight": lambda grad, maps, weight_shape, walk: ops.correlate(grad, maps.conj(), weight_shape[2:], walk),
+        "bias": _bias_grad,
+    },
+    decomposition=_plain_convolve_transposed,
+    node="ConvolutionBackward0",
+)
+def convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, walk: Any) -> Tensor:
+    """The images in which each position of `maps` has added its multiple of the weights."""
+    images = output((maps.shape[0], weight.shape[1] * walk[3], *size), maps.dtype, maps, _format_of(maps, weight))
+    if not (images.numel() and maps.numel()):
+        return _only_bias(images, bias)
+    kernels.convolve_transposed(images, maps, weight, bias, *walk[:3])
+    return images
+
+
+def _partial_sums(weights: int, maps: Tensor) -> int:
+    """How many sums to split a weight's gradient into, so that threads have work. It depends on shapes alone."""
+    columns = maps.numel() // maps.shape[1]
+    return max(1, min(16, columns // 1024, (1 << 19) // weights))
+
+
+@primitive(
+    forms="",
+    grads={
+        "images": lambda grad, maps, images_shape, walk: ops.convolve_transposed(
+            maps.conj(), grad, None, images_shape[2:], walk
+        ),
+        "maps": lambda grad, images, maps_shape, walk: ops.convolve(images.conj(), grad, None, maps_shape[2:], walk),
+    },
+    decomposition=_plain_correlate,
+    node="ConvolutionBackwardBackward0",
+)
+def correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:
+    """The sum of the patches of `images`, each weighted by its position in `maps`: the gradient of the weights."""
+    shape = (maps.shape[1], images.shape[1] // walk[3], *size)
+    layout = _format_of(images, maps)
+    if not (images.numel() and maps.numel()):
+        return output(shape, images.dtype, images, layout).zero_()
+    parts = _partial_sums(math.prod(shape), maps)
+    partial = images.new_empty((parts, *shape), dtype=promote_types(images.dtype, float32))
+    kernels.correlate(partial, images, maps, *walk[:3])
+    return (partial.sum(0) if parts > 1 else partial[0]).to(images.dtype, memory_format=layout)
+
+
+def _for_each_dim(name: str, values: Ints, dims: int, least: int) -> Ints:
+    if len(values) == 1:
+        values *= dims
+    if len(values) != dims or min(values) < least or max(values) > _LARGEST_STEP:
+        raise RuntimeError(f"expected as {name} one or {dims} integers from {least} to 2**31 - 1, got {list(values)}")
+    return values
+
+
+def _check_tensors(input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool) -> None:
+    shape = weight.shape
+    if groups < 1 or shape[0] < groups or shape[0] % groups:
+        raise RuntimeError(f"expected groups that divide the weight's first size, got {groups} for {list(shape)}")
+    inward, outward = (shape[0], shape[1] * groups) if transposed else (shape[1] * groups, shape[0])
+    if input.shape[1] != inward:
+        raise RuntimeError(
+            f"expected {inward} input channels for a weight of shape {list(shape)} and groups={groups}, "
+            f"got {input.shape[1]} in shape {list(input.shape)}"
+        )
+    if bias is not None and bias.shape != (outward,):
+        raise RuntimeError(f"expected a bias of shape {[outward]}, got {list(bias.shape)}")
+    if 0 in shape[2:] or (0 in input.shape[2:] and 0 not in input.shape[:2]):
+        raise RuntimeError(f"expected pixels in input and weight, got shapes {list(input.shape)} and {list(shape)}")
+    for other in (weight, bias):
+        if other is not None and other.dtype is not input.dtype:
+            raise RuntimeError(f"expected a weight and bias of the input's dtype {input.dtype}, got {other.dtype}")
+    if input.dtype is boolean:
+        raise NotImplementedError("expected numbers, got bool tensors")
+
+
+def _convolution(
+    dims: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    groups: int,
+    output_padding: Ints | None = None,
+) -> Tensor:
+    """What all the public forms share. It is transposed if there is an `output_padding`."""
+    if weight.ndim != dims + 2 or input.ndim not in (dims + 1, dims + 2):
+        raise RuntimeError(
+            f"expected an input of {dims + 1} or {dims + 2} dimensions and a weight of {dims + 2}, "
+            f"got shapes {list(input.shape)} and {list(weight.shape)}"
+        )
+    if input.ndim == dims + 1:
+        batch = input.unsqueeze(0)
+        return _convolution(dims, batch, weight, bias, stride, padding, dilation, groups, output_padding).squeeze(0)
+    _check_tensors(input, weight, bias, groups, output_padding is not None)
+    stride, dilation = _for_each_dim("stride", stride, dims, 1), _for_each_dim("dilation", dilation, dims, 1)
+    pixels = input.shape[2:]
+    overhang = [step * (taps - 1) for step, taps in zip(dilation, weight.shape[2:], strict=True)]
+    if padding == "same":
+        if max(stride) > 1:
+            raise RuntimeError(f"expected a stride of 1 with padding='same', got {list(stride)}")
+        return ops.convolve(input, weight, bias, pixels, (stride, tuple(n // 2 for n in overhang), dilation, groups))
+    if isinstance(padding, str) and padding != "valid":
+        raise RuntimeError(f"expected integers, 'same' or 'valid' as padding, got {padding!r}")
+    padding = _for_each_dim("padding", (0,) if isinstance(padding, str) else padding, dims, 0)
+    walk = stride, padding, dilation, groups
+
+    if output_padding is None:
+        size = [(pixels[i] + 2 * padding[i] - overhang[i] - 1) // stride[i] + 1 for i in range(dims)]
+        if min(size) < 1:
+            raise RuntimeError(
+                f"a kernel that spans {[n + 1 for n in overhang]} does not fit in {list(pixels)} "
+                f"with padding {list(padding)}"
+            )
+        return ops.convolve(input, weight, bias, size, walk)
+    extra = _for_each_dim("output_padding", output_padding, dims, 0)
+    if any(extra[i] >= max(stride[i], dilation[i]) for i in range(dims)):
+        raise RuntimeError(f"expected an output_padding below the stride or the dilation, got {list(extra)}")
+    size = [(pixels[i] - 1) * stride[i] + overhang[i] + 1 - 2 * padding[i] + extra[i] for i in range(dims)]
+    if min(size) < 0:
+        raise RuntimeError(f"padding {list(padding)} would leave an output of size {size}")
+    return ops.convolve_transposed(input, weight, bias, size, walk)
+
+
+@composite(forms="function")
+def convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int,
+) -> Tensor:
+    """Any convolution of a batch, plain or transposed, in as many dimensions as the weight has after its first two."""
+    if not 3 <= weight.ndim <= 5 or input.ndim != weight.ndim:
+        raise RuntimeError(
+            f"expected 3 to 5 dimensions in both, got shapes {list(input.shape)} and {list(weight.shape)}"
+        )
+    extra = output_padding if transposed else None
+    return _convolution(weight.ndim - 2, input, weight, bias, stride, padding, dilation, groups, extra)
+
+
+@composite(forms="function functional")
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = (1,),
+    padding: Ints | str = (0,),
+    dilation: Ints = (1,),
+    groups: int = 1,
+) -> Tensor:
+    """Slide `weight` over an input of shape `([batch,] channels, length)`.
+
+    The weight has shape `(features, channels / groups, taps)`, and is not mirrored. `padding` is a count of zeros on
+    each side, `"valid"` for none, or `"same"` to keep the input's size.
+    """
+    return _convolution(1, input, weight, bias, stride, padding, dilation, groups)
+
+
+@composite(forms="function functional")
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = (1,),
+    padding: Ints | str = (0,),
+    dilation: Ints = (1,),
+    groups: int = 1,
+) -> Tensor:
+    """As `conv1d`, over an input of shape `([batch,] channels, height, width)`."""
+    return _convolution(2, input, weight, bias, stride, padding, dilation, groups)
+
+
+@composite(forms="function functional")
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = (1,),
+    padding: Ints | str = (0,),
+    dilation: Ints = (1,),
+    groups: int = 1,
+) -> Tensor:
+    """As `conv1d`, over an input of shape `([batch,] channels, depth, height, width)`."""
+    return _convolution(3, input, weight, bias, stride, padding, dilation, groups)
+
+
+@composite(forms="function functional")
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = (1,),
+    padding: Ints = (0,),
+    output_padding: Ints = (0,),
+    groups: int = 1,
+    dilation: Ints = (1,),
+) -> Tensor:
+    """The transpose of `conv1d` with the same weight. `output_padding` lengthens the result at its end."""
+    return _convolution(1, input, weight, bias, stride, padding, dilation, groups, output_padding)
+
+
+@composite(forms="function functional")
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = (1,),
+    padding: Ints = (0,),
+    output_padding: Ints = (0,),
+    groups: int = 1,
+    dilation: Ints = (1,),
+) -> Tensor:
+    """The transpose of `conv2d` with the same weight. `output_padding` lengthens the result at its end."""
+    return _convolution(2, input, weight, bias, stride, padding, dilation, groups, output_padding)
+
+
+@composite(forms="function functional")
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = (1,),
+    padding: Ints = (0,),
+    output_padding: Ints = (0,),
+    groups: int = 1,
+    dilation: Ints = (1,),
+) -> Tensor:
+    """The transpose of `conv3d` with the same weight. `output_padding` lengthens the result at its end."""
+    return _convolution(3, input, weight, bias, stride, padding, dilation, groups, output_padding)
