@@ -1,0 +1,39 @@
+"""Layers that merge or split dimensions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rushlight import Tensor
+from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import shows
+
+__all__ = ["Flatten", "Unflatten"]
+
+
+class Flatten(Module):
+    """Merges a run of dimensions, by default all but the batch."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.flatten(self.start_dim, self.end_dim)
+
+    extra_repr = shows("start_dim", "end_dim")
+
+
+class Unflatten(Module):
+    """Splits `dim` into several."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        if not isinstance(unflattened_size, tuple | list) or not all(isinstance(n, int) for n in unflattened_size):
+            raise TypeError(f"unflattened_size must be a tuple or list of integers, got {unflattened_size!r}")
+        self.dim, self.unflattened_size = dim, unflattened_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.unflatten(self.dim, self.unflattened_size)
+
+    extra_repr = shows("dim", "unflattened_size")
