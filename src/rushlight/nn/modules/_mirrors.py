@@ -17,6 +17,15 @@ from typing import Any
 
 MEMBERS = ("_parameters", "_buffers", "_modules")
 CALL_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_OTHER_HOOKS = (
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+    "_state_dict_pre_hooks",
+    "_state_dict_hooks",
+    "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)
 
 
 class _Owned:
@@ -104,13 +113,15 @@ class CallHooks(_Owned, OrderedDict[int, Any]):
             owner.__dict__["_may_have_hooks"] = True
 
 
-def fresh_mappings(module: object) -> dict[str, Any]:
-    """Empty mappings of every kind, owned by `module`."""
+def initial_state(module: object) -> dict[str, Any]:
+    """The instance dict of a new module."""
     mappings: dict[str, Any] = {kind: Members() for kind in MEMBERS} | {kind: CallHooks() for kind in CALL_HOOKS}
     owners = (weakref.ref(module),)
     for mapping in mappings.values():
         mapping.owners = owners
-    return mappings
+    mappings |= {kind: OrderedDict() for kind in _OTHER_HOOKS}
+    flags = {"training": True, "_may_have_hooks": False, "_is_full_backward_hook": None}
+    return {**flags, **mappings, "_non_persistent_buffers_set": set()}
 
 
 def members(module: object, kind: str) -> Members:

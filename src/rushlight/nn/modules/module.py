@@ -12,6 +12,7 @@ from rushlight.utils.hooks import RemovableHandle
 import rushlight
 from rushlight import Tensor
 from rushlight.nn.modules import _hooks, _mirrors
+from rushlight.nn.modules._conversion import converted, converter
 from rushlight.nn.modules._hooks import (
     Hook,
     Hooks,
@@ -55,22 +56,7 @@ __all__ = [
 
 _EXTRA_STATE_KEY_SUFFIX = "_extra_state"
 _NO_ARGUMENT = object()
-_OTHER_HOOKS = (
-    "_forward_pre_hooks_with_kwargs",
-    "_forward_hooks_with_kwargs",
-    "_forward_hooks_always_called",
-    "_state_dict_pre_hooks",
-    "_state_dict_hooks",
-    "_load_state_dict_pre_hooks",
-    "_load_state_dict_post_hooks",
-)
 _PLUMBING = frozenset((*MEMBERS, *CALL_HOOKS, "__dict__"))
-
-
-def _initial_state(module: Module) -> dict[str, Any]:
-    state = {"training": True, "_may_have_hooks": False, "_is_full_backward_hook": None}
-    hooks = {kind: OrderedDict[int, Any]() for kind in _OTHER_HOOKS}
-    return {**state, **hooks, **_mirrors.fresh_mappings(module), "_non_persistent_buffers_set": set()}
 
 
 def _addindent(text: str, spaces: int) -> str:
@@ -118,7 +104,7 @@ class Module:
         for kind in MEMBERS:
             if kind in state:  # initialised twice, as under multiple inheritance
                 _mirrors.replace_members(self, kind, {})
-        state.update(_initial_state(self))
+        state.update(_mirrors.initial_state(self))
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
@@ -296,7 +282,7 @@ class Module:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         own = self.__dict__
-        own.update(_initial_state(self) | own | state)  # older pickles lack some kinds of hook
+        own.update(_mirrors.initial_state(self) | own | state)  # older pickles lack some kinds of hook
         _mirrors.restore_mirrors(self)
 
     def _follow(self, target: str, expected: builtins.type) -> Any:
@@ -440,7 +426,7 @@ class Module:
         parameters, buffers = members(self, "_parameters"), members(self, "_buffers")
         for name, parameter in parameters.items():
             if parameter is not None:
-                parameters[name] = _converted(parameter, fn)
+                parameters[name] = converted(parameter, fn)
         for name, buffer in buffers.items():
             if is_lazy(buffer):
                 buffer.data = fn(buffer.data)
@@ -453,15 +439,7 @@ class Module:
 
         Takes what `Tensor.to` takes. A `memory_format` applies to tensors of four or five dimensions.
         """
-        memory_format = kwargs.pop("memory_format", None)
-        device, dtype, non_blocking = _destination(*args, **kwargs)
-
-        def convert(tensor: Tensor) -> Tensor:
-            inexact = tensor.is_floating_point() or tensor.is_complex()
-            layout = {"memory_format": memory_format} if memory_format and tensor.ndim in (4, 5) else {}
-            return tensor.to(device or tensor.device, (inexact and dtype) or tensor.dtype, non_blocking, **layout)
-
-        return self._apply(convert)
+        return self._apply(converter(*args, **kwargs))
 
     def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
         """Move to `device` without copying any values: the way off the meta device."""
@@ -617,35 +595,3 @@ class Module:
         if children or "\n" in inside:
             inside = _addindent("\n" + "\n".join(filter(None, [inside, *children])), 2) + "\n"
         return f"{self._get_name()}({inside})"
-
-
-def _converted(parameter: Tensor, fn: Callable[[Tensor], Tensor]) -> Tensor:
-    """The parameter, and its gradient, after `fn`. It is the same object, so that optimizers and ties still hold."""
-    grad = parameter.grad
-    with rushlight.no_grad():
-        data = fn(parameter.data if is_lazy(parameter) else parameter)
-        new_grad = None if grad is None else fn(grad)
-    if data is parameter and new_grad is grad:
-        return parameter
-    if data.is_meta != parameter.is_meta and not is_lazy(parameter):
-        # A tensor with values and one without are not the same thing to those who still hold the old one.
-        parameter = Parameter(data, parameter.requires_grad)
-    else:
-        parameter.grad = None
-        parameter.data = data
-    parameter.grad = new_grad
-    return parameter
-
-
-def _destination(
-    device: Any = None, dtype: Any = None, non_blocking: bool = False, *, tensor: Tensor | None = None
-) -> tuple[rushlight.device | None, rushlight.dtype | None, bool]:
-    """Sort out the three spellings of `to`: by device and dtype, by dtype alone, and by example."""
-    if isinstance(device, Tensor | rushlight.dtype):
-        non_blocking = non_blocking or bool(dtype)
-        tensor, dtype, device = (device, None, None) if isinstance(device, Tensor) else (None, device, None)
-    if tensor is not None:
-        device, dtype = tensor.device, tensor.dtype
-    if dtype is not None and not (isinstance(dtype, rushlight.dtype) and (dtype.is_floating_point or dtype.is_complex)):
-        raise TypeError(f"a module can be cast only to a floating-point or complex dtype, got {dtype}")
-    return None if device is None else rushlight.device(device), dtype, non_blocking
