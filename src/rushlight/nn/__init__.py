@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from rushlight.lazy import submodule_loader
 from rushlight.nn import functional, init, modules
-from rushlight.nn._on_demand import on_demand
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from rushlight.nn.modules import *  # noqa: F403
     from rushlight.nn.parallel import DataParallel
 else:
-    __getattr__, __dir__ = on_demand(
-        __name__, {"modules": " ".join(modules.__all__), "parallel": "DataParallel", "common_types": "", "utils": ""}
-    )
+    __getattr__ = submodule_loader(__name__, dict.fromkeys(modules.__all__, ".modules") | {"DataParallel": ".parallel"})
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 
 import rushlight
-from rushlight import Generator, Tensor, no_grad
+from rushlight import Tensor, no_grad
 
 _GAINS = {
     **dict.fromkeys(["linear", "sigmoid"], 1),
@@ -46,12 +46,12 @@ def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     return _calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
 
 
-def _no_grad_uniform_(tensor: Tensor, a: float, b: float, generator: Generator | None = None) -> Tensor:
+def _no_grad_uniform_(tensor: Tensor, a: float, b: float, generator: rushlight.Generator | None = None) -> Tensor:
     with no_grad():
         return tensor.uniform_(a, b, generator=generator)
 
 
-def _no_grad_normal_(tensor: Tensor, mean: float, std: float, generator: Generator | None = None) -> Tensor:
+def _no_grad_normal_(tensor: Tensor, mean: float, std: float, generator: rushlight.Generator | None = None) -> Tensor:
     with no_grad():
         return tensor.normal_(mean, std, generator=generator)
 
@@ -61,12 +61,14 @@ def _no_grad_fill_(tensor: Tensor, val: float) -> Tensor:
         return tensor.fill_(val)
 
 
-def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: rushlight.Generator | None = None) -> Tensor:
     """Draw evenly from `a` to `b`."""
     return _no_grad_uniform_(tensor, a, b, generator)
 
 
-def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: rushlight.Generator | None = None
+) -> Tensor:
     """Draw from a normal distribution."""
     return _no_grad_normal_(tensor, mean, std, generator)
 
@@ -102,7 +104,7 @@ def trunc_normal_(
     std: float = 1.0,
     a: float = -2.0,
     b: float = 2.0,
-    generator: Generator | None = None,
+    generator: rushlight.Generator | None = None,
 ) -> Tensor:
     """Draw from the part of a normal distribution that lies between `a` and `b`."""
     if not (a <= b and std > 0):
@@ -154,13 +156,13 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / (sum(_calculate_fan_in_and_fan_out(tensor)) or 1))
 
 
-def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: rushlight.Generator | None = None) -> Tensor:
     """Draw evenly, with the variance of Glorot and Bengio: `gain**2` over the mean of the two fans."""
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     return _no_grad_uniform_(tensor, -bound, bound, generator)
 
 
-def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: rushlight.Generator | None = None) -> Tensor:
     """As `xavier_uniform_`, from a normal distribution."""
     return _no_grad_normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
@@ -174,7 +176,7 @@ def kaiming_uniform_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    generator: Generator | None = None,
+    generator: rushlight.Generator | None = None,
 ) -> Tensor:
     """Draw evenly, with the variance of He and others: the squared gain over one fan. `a` is the leaky slope."""
     bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
@@ -186,13 +188,13 @@ def kaiming_normal_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    generator: Generator | None = None,
+    generator: rushlight.Generator | None = None,
 ) -> Tensor:
     """As `kaiming_uniform_`, from a normal distribution."""
     return _no_grad_normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
-def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: rushlight.Generator | None = None) -> Tensor:
     """Draw a matrix whose rows or columns, whichever are fewer, are orthogonal. Later dimensions count as columns."""
     import numpy
 
@@ -208,7 +210,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
         return tensor.copy_(rushlight.from_numpy(q.T if wide else q).reshape(tensor.shape))
 
 
-def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: rushlight.Generator | None = None) -> Tensor:
     """Draw a normal matrix, and then zero the fraction `sparsity` of each column."""
     _require_dimensions(tensor, 2)
     if tensor.is_meta:

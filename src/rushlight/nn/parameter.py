@@ -11,7 +11,7 @@ from rushlight import Tensor
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 
-class _Marked(type(Tensor)):
+class _Marked(type):
     """Lets a tensor of another class count as an instance, if it carries the attribute that `_mark` names."""
 
     def __instancecheck__(cls, instance: object) -> bool:

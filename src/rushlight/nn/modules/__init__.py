@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rushlight.nn._on_demand import on_demand
+from rushlight.lazy import submodule_loader
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.activation import *  # noqa: F403
@@ -51,7 +51,6 @@ _FAMILIES = {
     "instancenorm": (
         "InstanceNorm1d InstanceNorm2d InstanceNorm3d LazyInstanceNorm1d LazyInstanceNorm2d LazyInstanceNorm3d"
     ),
-    "lazy": "",
     "linear": "Bilinear Identity LazyLinear Linear",
     "loss": (
         "BCELoss BCEWithLogitsLoss CTCLoss CosineEmbeddingLoss CrossEntropyLoss GaussianNLLLoss HingeEmbeddingLoss "
@@ -78,10 +77,14 @@ _FAMILIES = {
         "Transformer TransformerDecoder TransformerDecoderLayer TransformerEncoder TransformerEncoderLayer"
     ),
     "upsampling": "Upsample UpsamplingBilinear2d UpsamplingNearest2d",
-    "utils": "",
 }
+_HOMES = {name: f".{family}" for family, names in _FAMILIES.items() for name in names.split()}
 
-__all__ = sorted(" ".join(_FAMILIES.values()).split())
+__all__ = sorted(_HOMES)
 
 if not TYPE_CHECKING:
-    __getattr__, __dir__ = on_demand(__name__, _FAMILIES)
+    __getattr__ = submodule_loader(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
