@@ -1,0 +1,196 @@
+"""Functions that return new random tensors."""
+
+from __future__ import annotations
+
+import math
+from typing import Unpack
+
+from rushlight.declare import (
+    Generator,
+    Ints,
+    MemoryFormat,
+    Operand,
+    Options,
+    Shape,
+    Tensor,
+    broadcast_shapes,
+    composite,
+    float32,
+    float64,
+    int64,
+    kernels,
+    ops,
+    output,
+    primitive,
+)
+from rushlight.operators.generator import state_of
+from rushlight.operators.random_fills import draw_units, fill_bernoulli, fill_normal, no_gradient, whole_numbers
+
+
+@composite(forms="function out")
+def rand(size: Shape, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Values spread evenly over [0, 1)."""
+    return ops.empty(size, **options).uniform_(generator=generator)
+
+
+@composite(forms="function out")
+def randn(size: Shape, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Values from the normal distribution with mean 0 and variance 1."""
+    return ops.empty(size, **options).normal_(generator=generator)
+
+
+@composite(name="randint.between", forms="function out")
+def randint(
+    low: int, high: int, size: Ints, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Integers from `low` up to, but not including, `high`."""
+    options["dtype"] = options["dtype"] or int64
+    return ops.empty(size, **options).random_(low, high, generator=generator)
+
+
+@composite(name="randint.below", forms="function out")
+def randint_below(high: int, size: Ints, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Integers from zero up to, but not including, `high`."""
+    return ops.randint(0, high, size, generator=generator, **options)
+
+
+@composite(forms="function")
+def rand_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """As `rand`, with the shape, dtype, device and memory layout of `input`."""
+    return ops.empty_like(input, memory_format=memory_format, **options).uniform_(generator=generator)
+
+
+@composite(forms="function")
+def randn_like(
+    input: Tensor,
+    *,
+    generator: Generator | None = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """As `randn`, with the shape, dtype, device and memory layout of `input`."""
+    return ops.empty_like(input, memory_format=memory_format, **options).normal_(generator=generator)
+
+
+@composite(name="randint_like.between", forms="function")
+def randint_like(
+    input: Tensor,
+    low: int,
+    high: int,
+    *,
+    generator: Generator | None = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """As `randint`, with the shape, dtype, device and memory layout of `input`."""
+    return ops.empty_like(input, memory_format=memory_format, **options).random_(low, high, generator=generator)
+
+
+@composite(name="randint_like.below", forms="function")
+def randint_like_below(
+    input: Tensor,
+    high: int,
+    *,
+    generator: Generator | None = None,
+    memory_format: MemoryFormat | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """As `randint` from zero, with the shape, dtype, device and memory layout of `input`."""
+    return ops.randint_like(input, 0, high, generator=generator, memory_format=memory_format, **options)
+
+
+@primitive(forms="function out")
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The integers from 0 to `n - 1` in a random order."""
+    dtype = options["dtype"] = options["dtype"] or int64
+    if dtype.name == "bool":
+        raise NotImplementedError(f"expected an integer or floating-point dtype, got {dtype}")
+    if n - 1 > whole_numbers(dtype)[1]:
+        raise RuntimeError(f"expected a dtype that counts exactly to {n - 1}, got {dtype}")
+    out = ops.empty(n, **options)
+    kernels.random_permutation(out, state_of(generator))
+    return out
+
+
+def _scaled_normal(mean: Operand, std: Operand, like: Tensor, generator: Generator | None) -> Tensor:
+    shape = broadcast_shapes(*(operand.shape for operand in (mean, std) if isinstance(operand, Tensor)))
+    if not isinstance(std, Tensor):
+        return fill_normal(output(shape, like.dtype, like), 0.0, std, generator).add_(mean)
+    if std.dtype.is_complex:
+        raise RuntimeError(f"expected a real std, got {std.dtype}")
+    if std.numel() and not std.is_meta and not std.min().item() >= 0:
+        raise RuntimeError(f"expected std >= 0, got an element of {std.min().item()}")
+    return fill_normal(output(shape, like.dtype, like), 0.0, 1.0, generator).mul_(std).add_(mean)
+
+
+@primitive(name="normal.means", forms="function out", grads={"mean": no_gradient, "std": no_gradient})
+def normal_means(mean: Tensor, std: Operand = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """A draw from the normal distribution for each element of `mean` and `std`, which broadcast."""
+    return _scaled_normal(mean, std, mean, generator)
+
+
+@primitive(name="normal.deviations", forms="function out", grads={"std": no_gradient})
+def normal_deviations(mean: float, std: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """A draw from the normal distribution for each element of `std`, all with one mean."""
+    return _scaled_normal(mean, std, std, generator)
+
+
+@composite(name="normal.sized", forms="function out")
+def normal_sized(
+    mean: float, std: float, size: Ints, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Draws from one normal distribution."""
+    return ops.empty(size, **options).normal_(mean, std, generator=generator)
+
+
+@primitive(name="bernoulli.each", forms="function method out", grads={"input": no_gradient})
+def bernoulli_each(input: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """Ones and zeros; `input` holds each element's probability of being one."""
+    return fill_bernoulli(output(input.shape, input.dtype, input), input, generator)
+
+
+@primitive(name="bernoulli.like", grads={"input": no_gradient})
+def bernoulli_like(input: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Ones, each with probability `p`, and zeros, with the shape and dtype of `input`."""
+    return fill_bernoulli(output(input.shape, input.dtype, input), p, generator)
+
+
+def _check_weights(weights: Tensor) -> None:
+    heaviest = weights.amax(-1)
+    least, most = weights.min().item(), heaviest.max().item()
+    if not (least >= 0 and most < math.inf):
+        raise RuntimeError(f"expected finite weights that are not negative, got from {least} to {most}")
+    if heaviest.min().item() == 0:
+        raise RuntimeError("expected a positive weight in every row, got a row of zeros")
+
+
+@primitive(forms="function method out")
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Positions along the last dimension of `input`, each drawn with a probability proportional to its weight."""
+    if input.ndim not in (1, 2) or input.shape[-1] == 0:
+        raise RuntimeError(f"expected a vector or a matrix with at least one weight, got shape {list(input.shape)}")
+    if not input.dtype.is_floating_point:
+        raise RuntimeError(f"expected floating-point weights, got {input.dtype}")
+    if num_samples <= 0:
+        raise RuntimeError(f"expected a positive number of samples, got {num_samples}")
+    if not replacement and num_samples > input.shape[-1]:
+        raise RuntimeError(f"without replacement there are at most {input.shape[-1]} samples, got {num_samples}")
+    out = output((*input.shape[:-1], num_samples), int64, input)
+    if input.is_meta or input.numel() == 0:
+        return out
+    _check_weights(input)
+    if replacement and num_samples > 1:
+        totals = input.cumsum(-1, dtype=float64 if input.dtype == float64 else float32)
+        bounds = (totals / totals[..., -1:]).double()
+        return out.copy_(ops.searchsorted(bounds, draw_units(out, float64, generator)))
+    # A race: each position waits for an exponential time, shorter for a greater weight, and the first ones in win.
+    speeds = input / ops.empty_like(input).exponential_(generator=generator)
+    return out.copy_(speeds.argmax(-1, keepdim=True) if num_samples == 1 else speeds.topk(num_samples).indices)
