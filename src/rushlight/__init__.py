@@ -13,6 +13,7 @@ from rushlight.autograd import enable_grad, inference_mode, no_grad, set_grad_en
 from rushlight.declare import Size, broadcast_shapes
 from rushlight.declare.published.top import *
 from rushlight.lazy import submodule_loader
+from rushlight.operators.generator import Generator, default_generator
 from rushlight.queries import *
 from rushlight.tensors.construction import as_tensor, asarray
 from rushlight.tensors.devices import get_default_device
@@ -29,5 +30,7 @@ newaxis = None
 # Subpackages load on first use, and so do these names, from the module beside each.
 _LAZY = {
     "set_printoptions": ".tensors.printing",
+    **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),
+    **dict.fromkeys(("save", "load"), ".serialization"),
 }
 __getattr__ = submodule_loader(__name__, _LAZY)

@@ -1,0 +1,191 @@
+"""Tensors taken apart for pickling and copying, and put together again.
+
+The `rebuild_` functions take the arguments of their PyTorch counterparts (see `names.py`). A file chooses those
+arguments, so nothing about them is assumed: `set_` checks every geometry against its storage.
+"""
+
+from __future__ import annotations
+
+import copy
+import pickle
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import rushlight
+from rushlight import Tensor, UntypedStorage
+from rushlight.declare import ops
+
+# The dtypes for which the format has a class of storage. Any other is saved as untyped bytes.
+STORAGE_NAMES = {
+    "bool": "BoolStorage",
+    "uint8": "ByteStorage",
+    "int8": "CharStorage",
+    "int16": "ShortStorage",
+    "int32": "IntStorage",
+    "int64": "LongStorage",
+    "float16": "HalfStorage",
+    "bfloat16": "BFloat16Storage",
+    "float32": "FloatStorage",
+    "float64": "DoubleStorage",
+    "complex64": "ComplexFloatStorage",
+    "complex128": "ComplexDoubleStorage",
+}
+
+
+class TypedStorage(NamedTuple):
+    """A storage with the dtype of its elements, as the format records it."""
+
+    storage: UntypedStorage
+    dtype: rushlight.dtype
+
+    def untyped(self) -> UntypedStorage:
+        """The bytes alone."""
+        return self.storage
+
+
+def reduce_storage(storage: UntypedStorage, protocol: int) -> tuple[Any, ...]:
+    """How plain `pickle` saves a storage. `save` does not come here: it writes storages beside the pickle."""
+    if storage.device.type == "meta":
+        return rebuild_meta_storage, (storage.nbytes(),)
+    return rebuild_storage, (pickle.PickleBuffer(storage) if protocol >= 5 else bytes(memoryview(storage)),)
+
+
+def rebuild_storage(data: Any) -> UntypedStorage:
+    """A storage that holds a copy of `data`."""
+    source = memoryview(data).cast("B")
+    storage = UntypedStorage(source.nbytes, device="cpu")
+    memoryview(storage)[:] = source
+    return storage
+
+
+def rebuild_meta_storage(nbytes: int) -> UntypedStorage:
+    """A storage with a size and no data."""
+    return UntypedStorage(nbytes, device="meta")
+
+
+def reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
+    """A function and its arguments that give back `tensor`, without its history and hooks."""
+    rebuild, arguments = _reduce_elements(tensor)
+    attributes = tensor.__getstate__()
+    if type(tensor) is Tensor and not attributes:
+        return rebuild, arguments
+    return rebuild_from_type, (rebuild, type(tensor), arguments, attributes)
+
+
+def reduce_parameter(parameter: Tensor) -> tuple[Any, ...]:
+    """As `reduce_tensor`, for an `nn.Parameter`."""
+    arguments: tuple[Any, ...] = (parameter.data, parameter.requires_grad, OrderedDict())
+    if attributes := parameter.__getstate__():
+        return rebuild_parameter_with_state, (*arguments, attributes)
+    return rebuild_parameter, arguments
+
+
+def _reduce_elements(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+    size, stride, dtype = tuple(tensor.shape), tensor.stride(), tensor.dtype
+    if tensor.is_meta:
+        return rebuild_meta_tensor, (dtype, size, stride, tensor.requires_grad)
+    storage = tensor.untyped_storage()
+    common: tuple[Any, ...] = (tensor.storage_offset(), size, stride, tensor.requires_grad, OrderedDict())
+    bits = {name: True for name, is_set in (("conj", tensor.is_conj()), ("neg", tensor.is_neg())) if is_set}
+    optional = (bits,) if bits else ()
+    if dtype.name in STORAGE_NAMES:
+        return rebuild_tensor, (TypedStorage(storage, dtype), *common, *optional)
+    return rebuild_untyped_tensor, (storage, *common, dtype, *optional)
+
+
+def rebuild_tensor(
+    typed: TypedStorage,
+    offset: int,
+    size: Sequence[int],
+    stride: Sequence[int],
+    requires_grad: bool = False,
+    hooks: object = None,
+    bits: dict[str, bool] | None = None,
+) -> Tensor:
+    """A tensor over a typed storage. Hooks are never saved; the format only keeps a place for them."""
+    return rebuild_untyped_tensor(typed.storage, offset, size, stride, requires_grad, hooks, typed.dtype, bits)
+
+
+def rebuild_untyped_tensor(
+    storage: UntypedStorage | TypedStorage,
+    offset: int,
+    size: Sequence[int],
+    stride: Sequence[int],
+    requires_grad: bool,
+    hooks: object,
+    dtype: rushlight.dtype,
+    bits: dict[str, bool] | None = None,
+) -> Tensor:
+    """A tensor of `dtype` over a storage."""
+    storage = storage.untyped()
+    tensor = rushlight.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, size, stride)
+    if bits:
+        tensor = _with_bits(tensor, conj=bits.get("conj", False), neg=bits.get("neg", False))
+    return tensor.requires_grad_(requires_grad)
+
+
+def _with_bits(tensor: Tensor, *, conj: bool, neg: bool) -> Tensor:
+    tensor = tensor.conj() if conj else tensor
+    return (ops.neg_view(tensor) if neg else tensor).detach()
+
+
+def rebuild_meta_tensor(
+    dtype: rushlight.dtype, size: Sequence[int], stride: Sequence[int], requires_grad: bool
+) -> Tensor:
+    """A tensor with no data."""
+    return rushlight.empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
+
+
+def rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object) -> Tensor:
+    """An `nn.Parameter` over `data`."""
+    return rushlight.nn.Parameter(data, requires_grad)
+
+
+def rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: object, attributes: Any) -> Tensor:
+    """An `nn.Parameter` over `data`, with attributes."""
+    return _set_attributes(rebuild_parameter(data, requires_grad, hooks), attributes)
+
+
+def rebuild_from_type(rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: Any, attributes: Any) -> Tensor:
+    """A tensor of a subclass, or one with attributes."""
+    if rebuild not in (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor) or not issubclass(kind, Tensor):
+        raise pickle.UnpicklingError(f"expected the parts of a tensor, got {rebuild!r} and {kind!r}")
+    return _set_attributes(_as_kind(rebuild(*arguments), kind), attributes)
+
+
+def _as_kind(tensor: Tensor, kind: type[Tensor]) -> Tensor:
+    return tensor if kind is Tensor else Tensor._make_subclass(kind, tensor, tensor.requires_grad)
+
+
+def _set_attributes(tensor: Tensor, state: Any) -> Tensor:
+    """The reverse of `__getstate__`, which by default gives the instance dict, paired with any slots."""
+    if hasattr(type(tensor), "__setstate__"):
+        tensor.__setstate__(state)  # type: ignore[attr-defined]
+        return tensor
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    vars(tensor).update(attributes or {})
+    for name, value in (slots or {}).items():
+        if hasattr(Tensor, name):
+            raise pickle.UnpicklingError(f"a saved attribute must not replace Tensor.{name}")
+        setattr(tensor, name, value)
+    return tensor
+
+
+def deepcopy_tensor(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
+    """A copy of the whole storage, the gradient and the attributes. Tensors that shared memory still do."""
+    if not tensor.is_leaf:
+        raise RuntimeError(
+            f"only a leaf tensor can be deep-copied, got a result of {tensor.grad_fn.name()}; use detach() or clone()"
+        )
+    storage = copy.deepcopy(tensor.untyped_storage(), memo)
+    twin = rushlight.empty(0, dtype=tensor.dtype, device=storage.device)
+    twin.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+    if tensor.is_conj() or tensor.is_neg():
+        twin = _with_bits(twin, conj=tensor.is_conj(), neg=tensor.is_neg()).resolve_conj().resolve_neg()
+    twin = memo[id(tensor)] = _as_kind(twin.requires_grad_(tensor.requires_grad), type(tensor))
+    if tensor.grad is not None:
+        twin.grad = copy.deepcopy(tensor.grad, memo)
+    if attributes := tensor.__getstate__():
+        _set_attributes(twin, copy.deepcopy(attributes, memo))
+    return twin
