@@ -1,0 +1,52 @@
+"""`python -m rushlight`: run a PyTorch program on rushlight.
+
+The launcher only sets PYTHONPATH and hands the process over to Python. So arguments, `sys.path[0]`, tracebacks, signals
+and the exit status are exactly Python's, and child processes get rushlight too.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import rushlight
+from rushlight.compat import PYTORCH_VERSION, SITE_FOLDER
+
+USAGE = """\
+usage: python -m rushlight program.py [args]
+       python -m rushlight -m module [args]
+       python -m rushlight -c code [args]
+
+Runs a program whose `import torch` gets rushlight, as do its child processes.
+With no arguments, starts an interactive Python. Python's own options, such as -u and -i, go before -m rushlight.
+
+  -h, --help     show this text
+  -V, --version  show the versions of rushlight and of the PyTorch that it stands in for"""
+
+
+def interpreter_options() -> list[str]:
+    """What came between `python` and `-m rushlight`, however that was spelled."""
+    *options, last = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    flags = (options.pop() if last == "rushlight" else last.removesuffix("rushlight")).removesuffix("m")
+    return options if flags == "-" else [*options, flags]
+
+
+def main() -> None:
+    """Replace this process with the user's program."""
+    arguments = sys.argv[1:]
+    if arguments[:1] in (["-h"], ["--help"]):
+        return print(USAGE)
+    if arguments[:1] in (["-V"], ["--version"]):
+        return print(f"rushlight {rushlight.__version__}, as torch {PYTORCH_VERSION}")
+    if arguments and arguments[0].startswith("-") and arguments[0][:2] not in ("-", "-m", "-c"):
+        print(f"Unknown option: {arguments[0]}\n{USAGE}", file=sys.stderr)
+        sys.exit(2)
+    if sys.flags.ignore_environment:
+        sys.exit("rushlight: -E and -I hide PYTHONPATH, through which `import torch` finds rushlight; leave them out")
+    others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", SITE_FOLDER)]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([SITE_FOLDER, *others])}
+    os.execve(sys.executable, [sys.executable, *interpreter_options(), *arguments], environment)
+
+
+if __name__ == "__main__":
+    main()
