@@ -180,8 +180,18 @@ inline Mismatch parse(Call& call, Function::Form form, PyObject* const* args, in
   return {};
 }
 
+// A factory makes its result with the dtype, and by default on the device, of its `out=` tensor.
+void take_options_from(Call& call, Tensor* out) {
+  PyObject** options = call.args + call.op->parameters.size() - 5;
+  require(options[0] == Py_None || options[0] == out->dtype, "out= has dtype ", out->dtype, ", not ", options[0]);
+  options[0] = out->dtype;
+  if (options[2] == Py_None) options[2] = out->device();
+}
+
 inline Ref run(Call& call) {
   const Operator* op = call.op;
+  if (op->takes_requires_grad && call.destination && is_tensor(call.destination))
+    take_options_from(call, as_tensor(call.destination));
   Ref result = dispatch(call);
   if (op->takes_requires_grad && call.args[op->parameters.size() - 1] == Py_True)
     check_status(PyObject_SetAttrString(result, "requires_grad", Py_True));

@@ -9,10 +9,6 @@ namespace rushlight {
 struct Options {
   Options(const Call& call, DType* fallback_dtype, Device* fallback_device = cpu_device) {
     PyObject* const* options = call.args + call.op->parameters.size() - 5;
-    if (call.destination && is_tensor(call.destination)) {
-      fallback_dtype = as_tensor(call.destination)->dtype;
-      fallback_device = as_tensor(call.destination)->device();
-    }
     dtype = tag_or(options[0], fallback_dtype);
     Layout* layout = tag_or(options[1], strided_layout);
     require<ErrorKind::NotImplemented>(layout == strided_layout, "cannot make a tensor of layout ", layout,
