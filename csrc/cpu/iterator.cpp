@@ -48,7 +48,7 @@ bool pair_with_transposed(Nest& nest) {
   for (int i = 1; i < nest.operand_count; ++i) {
     int best = 0;
     for (int dim = 1; dim < nest.ndim; ++dim)
-      if (nest.strides[dim][i] && nest.strides[dim][i] < nest.strides[best][i]) best = dim;
+      if (nest.strides[dim][i] && std::abs(nest.strides[dim][i]) < std::abs(nest.strides[best][i])) best = dim;
     if (!best) continue;
     std::swap(nest.sizes[1], nest.sizes[best]);
     std::swap(nest.strides[1], nest.strides[best]);

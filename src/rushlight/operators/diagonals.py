@@ -1,0 +1,139 @@
+"""The diagonals and triangles of matrices."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from rushlight.declare import Options, Tensor, composite, int32, int64, ops, primitive, view
+from rushlight.operators.shapes import distinct_dims, tensor_arguments
+
+
+def _diagonal_grad(grad: Tensor, input_shape: tuple[int, ...], offset: int, dim1: int, dim2: int) -> Tensor:
+    whole = grad.new_zeros(input_shape)
+    whole.diagonal(offset, dim1, dim2).copy_(grad)
+    return whole
+
+
+@view(grads={"input": _diagonal_grad})
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view, as a new last dimension, of the diagonal of `dim1` and `dim2` that is `offset` above the main one."""
+    rows, columns = distinct_dims((dim1, dim2), input.ndim)
+    shape, strides = input.shape, input.stride()
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(min(shape[rows] - row, shape[columns] - column), 0)
+    start = row * strides[rows] + column * strides[columns] if length else 0
+    others = [dim for dim in range(len(shape)) if dim != rows and dim != columns]
+    return input.as_strided(
+        [shape[dim] for dim in others] + [length],
+        [strides[dim] for dim in others] + [strides[rows] + strides[columns]],
+        input.storage_offset() + start,
+    )
+
+
+@primitive(grads={"input": lambda grad, offset, dim1, dim2: grad.diagonal(offset, dim1, dim2)})
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """The reverse of `diagonal`: square matrices of zeros, with the last dimension of `input` on a diagonal."""
+    side = input.size(-1) + abs(offset)
+    shape = list(input.shape[:-1])
+    for dim in sorted(distinct_dims((dim1, dim2), input.ndim + 1)):
+        shape.insert(dim, side)
+    return _diagonal_grad(input, shape, offset, dim1, dim2)
+
+
+@composite(forms="function method out")
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """A matrix with a vector on that diagonal, or a copy of that diagonal of a matrix."""
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"expected a vector or a matrix, got shape {list(input.shape)}")
+    return input.diag_embed(diagonal) if input.ndim == 1 else ops.diagonal_copy(input, diagonal)
+
+
+@composite
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """A matrix with all the elements of `input` on one diagonal."""
+    return input.reshape(-1).diag_embed(offset)
+
+
+@composite
+def trace(input: Tensor) -> Tensor:
+    """The sum of the main diagonal of a matrix."""
+    if input.ndim != 2:
+        raise RuntimeError(f"expected a matrix, got shape {list(input.shape)}")
+    return input.diagonal().sum()
+
+
+@composite(forms="function out")
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """A matrix of `n` rows and `m` columns (by default `n`) with ones on the main diagonal and zeros elsewhere."""
+    out = ops.zeros((n, n if m is None else m), **options)
+    out.diagonal().fill_(1)
+    return out
+
+
+@composite(forms="function")
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with these matrices along its diagonal. A vector is a row."""
+    blocks = ops.atleast_2d(tensor_arguments((tensors,)))
+    if not blocks:
+        return ops.empty(1, 0)
+    if any(block.ndim > 2 for block in blocks):
+        raise RuntimeError(f"expected at most two dimensions, got shapes {[list(block.shape) for block in blocks]}")
+    width = sum(block.shape[1] for block in blocks)
+    bands, left = [], 0
+    for block in blocks:
+        rows, columns = block.shape
+        zero = block.new_zeros(())
+        bands.append(ops.cat((zero.expand(rows, left), block, zero.expand(rows, width - left - columns)), 1))
+        left += columns
+    return ops.cat(bands)
+
+
+def _triangle(input: Tensor, diagonal: int, upper: bool) -> Tensor:
+    if input.ndim < 2:
+        raise RuntimeError(f"expected a matrix or a batch of them, got shape {list(input.shape)}")
+    if not input.numel():
+        return input.clone()
+    rows, columns = input.shape[-2:]
+    diagonal = min(max(diagonal, -rows), columns)
+    column = ops.arange(columns, device=input.device)
+    edge = ops.arange(diagonal, diagonal + rows, device=input.device).unsqueeze(1)
+    return input.masked_fill(column < edge if upper else column > edge, 0).contiguous()
+
+
+@primitive(forms="function method inplace out", grads={"input": lambda grad, diagonal: grad.tril(diagonal)})
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros above that diagonal."""
+    return _triangle(input, diagonal, upper=False)
+
+
+@primitive(forms="function method inplace out", grads={"input": lambda grad, diagonal: grad.triu(diagonal)})
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Each matrix with zeros below that diagonal."""
+    return _triangle(input, diagonal, upper=True)
+
+
+def _triangle_indices(row: int, col: int, offset: int, upper: bool, options: Options) -> Tensor:
+    dtype = options["dtype"] or int64
+    if row < 0 or col < 0 or dtype not in (int32, int64):
+        raise RuntimeError(f"expected sizes of 0 or more and dtype int32 or int64, got {row}, {col} and {dtype}")
+    # Only the rows that hold part of the triangle are visited.
+    offset = min(max(offset, -row), col)
+    first, stop = (0, min(row, col - offset)) if upper else (max(-offset, 0), row)
+    rows = ops.arange(first, stop if col else first, device="cpu")
+    starts = (rows + offset).clamp(0, col) if upper else ops.zeros_like(rows)
+    counts = col - starts if upper else (rows + offset + 1).clamp(0, col)
+    owner = ops.repeat_interleave(counts)
+    columns = ops.arange(owner.numel(), device="cpu") + (starts + counts - counts.cumsum(0))[owner]
+    return ops.empty((2, owner.numel()), **{**options, "dtype": dtype}).copy_(ops.stack((owner + first, columns)))
+
+
+@composite(forms="function")
+def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """The rows and the columns of the elements that `tril` keeps in a matrix of that size."""
+    return _triangle_indices(row, col, offset, False, options)
+
+
+@composite(forms="function")
+def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """The rows and the columns of the elements that `triu` keeps in a matrix of that size."""
+    return _triangle_indices(row, col, offset, True, options)

@@ -1,0 +1,376 @@
+"""Subscripts that hold tensors, sequences or bools, and the operators that select by a mask.
+
+The core deals with ints, slices, `None` and `...` itself, and calls `get_item` or `set_item` for anything else.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.declare import (
+    Ints,
+    Operand,
+    Tensor,
+    Tensors,
+    broadcast_shapes,
+    composite,
+    int32,
+    int64,
+    kernels,
+    ops,
+    output,
+    pointwise,
+    primitive,
+    supply,
+    uint8,
+    updated,
+)
+from rushlight.declare import bool as bool_
+from rushlight.operators.gathering import ADD, REPLACE, check_same_dtype, combine_into
+
+# An index says where to go along an axis of the input: (positions, size of the axis, its stride).
+_Axis = tuple[Tensor, int, int]
+_WHOLE = slice(None)
+
+
+def _coordinates(mask: Tensor) -> Tensor:
+    """A row for each dimension of a bool tensor, and a column for each true element."""
+    if mask.is_meta:
+        raise NotImplementedError("the result's shape depends on values, which a meta tensor does not have")
+    out = mask.new_empty((mask.ndim, mask.sum().item()), dtype=int64)
+    if mask.ndim:
+        kernels.nonzero(out, mask)
+    return out
+
+
+def _true_positions(mask: Tensor) -> Tensor:
+    """The row-major positions of the true elements."""
+    return _coordinates(mask.reshape(-1))[0]
+
+
+def _is_mask(index: Tensor) -> bool:
+    return index.dtype is bool_ or index.dtype is uint8
+
+
+def _checked_mask(mask: Tensor, input: Tensor, dim: int) -> Tensor:
+    """`mask` as bools, given that it matches the dimensions of `input` from `dim` on."""
+    if mask.shape != input.shape[dim : dim + mask.ndim]:
+        raise IndexError(
+            f"a mask of shape {list(mask.shape)} does not match shape {list(input.shape)} from dimension {dim}"
+        )
+    if mask.dtype is uint8:
+        warnings.warn("a uint8 index is read as a mask; convert it to bool, or to int64 for positions", stacklevel=4)
+    return mask.bool()
+
+
+def _mask_axes(mask: Tensor, sizes: Sequence[int], strides: Sequence[int]) -> list[_Axis]:
+    if all(strides[dim - 1] == strides[dim] * sizes[dim] for dim in range(1, len(sizes))):
+        return [(_true_positions(mask), math.prod(sizes), strides[-1] if strides else 1)]
+    return list(zip(_coordinates(mask).unbind(), sizes, strides, strict=True))
+
+
+@pointwise(forms="", dtypes="integer", promote="widen")
+def advance_offset(offset: Operand, position: Tensor, size: int, stride: int) -> Tensor:
+    """`offset`, moved to `position` along an axis. A negative position counts from the end."""
+    if position < -size or position >= size:
+        raise RuntimeError("an index is out of range")
+    return offset + (position + size if position < 0 else position) * stride
+
+
+def _merge_axes(axes: list[_Axis]) -> _Axis:
+    """One axis that runs through memory element by element, on which the positions are offsets."""
+    try:
+        broadcast_shapes(*[positions.shape for positions, _, _ in axes])
+    except RuntimeError:
+        shapes = ", ".join(str(list(positions.shape)) for positions, _, _ in axes)
+        raise IndexError(f"expected indices that broadcast together, got shapes {shapes}") from None
+    offsets: Any = 0
+    reach = 1
+    for positions, size, stride in axes:
+        try:
+            offsets = advance_offset(offsets, positions, size, stride)
+        except RuntimeError:
+            outside = positions[(positions.long() < -size) | (positions.long() >= size)]
+            if not outside.numel():
+                raise
+            raise IndexError(f"index {outside[0].item()} is out of range for a dimension of size {size}") from None
+        reach += (size - 1) * stride
+    return offsets, reach if offsets.numel() else 0, 1
+
+
+def _as_slices(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tensor, int, Tensor]:
+    """Restate any indexing as choosing slices: a view of `input`, a dimension of it, and positions along that."""
+    shape, strides = input.shape, input.stride()
+    axes: list[_Axis] = []
+    kept: list[int] = []
+    place = end = 0
+    for number, index in enumerate(indices):
+        dim = end if dims is None else dims[number]
+        if dim < end:
+            raise IndexError(f"expected each index at a later dimension than the one before, got {dims}")
+        # The indices' shape takes the place of their dimensions if those are adjacent, and otherwise comes first.
+        if number == 0:
+            place = dim
+        elif dim > end:
+            place = 0
+        kept += range(end, dim)
+        end = dim + (index.ndim if _is_mask(index) else 1)
+        if end > len(shape):
+            raise IndexError(f"too many indices for a tensor of {len(shape)} dimensions")
+        if _is_mask(index):
+            axes += _mask_axes(_checked_mask(index, input, dim), shape[dim:end], strides[dim:end])
+        elif index.dtype is int64 or index.dtype is int32:
+            axes.append((index, shape[dim], strides[dim]))
+        else:
+            raise IndexError(f"expected an index of dtype int64, int32 or bool, got {index.dtype}")
+    if not axes:
+        raise RuntimeError("expected at least one index")
+    kept += range(end, len(shape))
+    positions, size, stride = axes[0] if len(axes) == 1 else _merge_axes(axes)
+    view_shape, view_strides = [shape[dim] for dim in kept], [strides[dim] for dim in kept]
+    view_shape.insert(place, size)
+    view_strides.insert(place, stride)
+    return input.as_strided(view_shape, view_strides), place, positions
+
+
+def _locate(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tensor, int, Tensor, list[int]]:
+    """What `_as_slices` gives, and the shape of the selection."""
+    positions, dim = indices[0], dims[0] if dims else 0
+    if len(indices) > 1 or positions.dtype is not int64 or not 0 <= dim < input.ndim:
+        input, dim, positions = _as_slices(input, indices, dims)
+    if positions.device != input.device and positions.is_cpu:
+        positions = positions.to(input.device)
+    shape = list(input.shape)
+    shape[dim : dim + 1] = positions.shape
+    return input, dim, positions, shape
+
+
+def _index_grad(grad: Tensor, input_shape: tuple[int, ...], indices: Tensors, dims: Ints | None) -> Tensor:
+    return grad.new_zeros(input_shape).index_put_(indices, grad, True, dims=dims)
+
+
+@primitive(forms="", grads={"input": _index_grad})
+def index(input: Tensor, indices: Tensors, dims: Ints | None = None) -> Tensor:
+    """The elements that `indices` select. Each applies from its entry in `dims`; by default they come first."""
+    table, dim, positions, shape = _locate(input, indices, dims)
+    out = output(shape, input.dtype, input)
+    kernels.gather(out, table, positions, dim, True)
+    return out
+
+
+def _index_put_grad(grad: Tensor, indices: Tensors, accumulate: bool, dims: Ints | None) -> Tensor:
+    return grad if accumulate else grad.index_put(indices, grad.new_zeros(()), dims=dims)
+
+
+@primitive(
+    forms="function method inplace inplace_function",
+    grads={"input": _index_put_grad, "values": lambda grad, indices, dims: index(grad, indices, dims)},
+)
+def index_put(
+    input: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False, *, dims: Ints | None = None
+) -> Tensor:
+    """Write `values` to `input[indices]`, or add them; the last of several writes to one element wins.
+
+    `dims` gives the dimension from which each index applies, if they do not simply come first.
+    """
+    if not indices or (dims is not None and len(dims) != len(indices)):
+        raise RuntimeError(
+            f"expected at least one index, and a dimension for each if any; got {len(indices)} and {dims}"
+        )
+    check_same_dtype(input, values)
+    out = updated(input)
+    table, dim, positions, shape = _locate(out, indices, dims)
+    combine_into(table, values.expand(shape), positions, dim, True, ADD if accumulate else REPLACE)
+    return out
+
+
+# Subscripts.
+
+
+def _is_number(entry: object) -> bool:
+    return isinstance(entry, int | float) or (not isinstance(entry, Tensor) and getattr(entry, "ndim", None) == 0)
+
+
+def _entries(key: Any) -> tuple[Any, ...]:
+    """The entries of a subscript. As in PyTorch, a short list of anything but numbers stands for a tuple."""
+    if isinstance(key, tuple):
+        return key
+    if isinstance(key, list) and len(key) < 32 and not all(map(_is_number, key)):
+        warnings.warn("this list is read as a tuple of subscripts; write x[tuple(key)]", stacklevel=4)
+        return tuple(key)
+    return (key,)
+
+
+def _as_index(entry: Any) -> Any:
+    """An entry of a subscript as a tensor, or as what the core understands."""
+    if entry is None or entry is ... or type(entry) in (int, slice):
+        return entry
+    if not isinstance(entry, Tensor):
+        if isinstance(entry, bool | Sequence) or hasattr(entry, "__array__"):
+            entry = ops.tensor(entry, device="cpu")
+            entry = entry if _is_mask(entry) else entry.long()
+        elif hasattr(entry, "__index__"):
+            return operator.index(entry)
+        else:
+            raise IndexError(
+                f"expected integers, slices, None, ..., bools or tensors as a subscript, got {type(entry).__name__}"
+            )
+    if entry.ndim or _is_mask(entry) or entry.is_floating_point() or entry.is_complex() or entry.is_meta:
+        return entry
+    return entry.item()
+
+
+def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, list[Tensor], list[int]]:
+    """The view that the basic entries of `key` give, the other entries, and the dimensions of the view they index."""
+    basic: list[Any] = []
+    indices: list[Tensor] = []
+    dims: list[int] = []
+    dim = used = 0
+    after_ellipsis = None
+    for entry in _entries(key):
+        entry = _as_index(entry)
+        if isinstance(entry, Tensor):
+            span = entry.ndim if _is_mask(entry) else 1
+            basic += [_WHOLE] * span
+            indices.append(entry)
+            dims.append(dim)
+            dim += span
+            used += span
+            continue
+        basic.append(entry)
+        if entry is not ...:
+            dim += type(entry) is not int
+            used += entry is not None
+        elif after_ellipsis is None:
+            after_ellipsis = len(dims)
+        else:
+            raise IndexError("expected at most one ... in a subscript")
+    if used > tensor.ndim:
+        raise IndexError(f"too many indices for a tensor of {tensor.ndim} dimensions")
+    if after_ellipsis is not None:
+        dims[after_ellipsis:] = [dim + tensor.ndim - used for dim in dims[after_ellipsis:]]
+    if indices and basic.count(_WHOLE) == len(basic):
+        return tensor, indices, dims
+    return tensor[tuple(basic)], indices, dims
+
+
+@supply
+def get_item(tensor: Tensor, key: Any) -> Tensor:
+    """`tensor[key]`."""
+    if isinstance(key, Tensor) and key.ndim:
+        return index(tensor, (key,))
+    view, indices, dims = _apply_basic(tensor, key)
+    return index(view, indices, dims) if indices else view
+
+
+@supply
+def set_item(tensor: Tensor, key: Any, value: Any) -> None:
+    """`tensor[key] = value`."""
+    view, indices, dims = _apply_basic(tensor, key)
+    if not indices:
+        view[...] = value
+        return
+    if not isinstance(value, Tensor):
+        number, value = value, view.new_empty(())
+        value[...] = number
+    while value.ndim and value.shape[0] == 1:
+        value = value.squeeze(0)
+    if len(indices) == 1 and not value.ndim and _is_mask(indices[0]):
+        mask = _checked_mask(indices[0], view, dims[0]).to(view.device)
+        view.masked_fill_(
+            mask.view(*mask.shape, *[1] * (view.ndim - dims[0] - mask.ndim)), value.to(view.device, view.dtype)
+        )
+    else:
+        view.index_put_(indices, value if value.ndim else value.to(view.device), dims=dims)
+
+
+# By row-major position.
+
+
+def _check_positions(index: Tensor) -> None:
+    if index.dtype is not int64:
+        raise RuntimeError(f"expected an index of dtype int64, got {index.dtype}")
+
+
+def _take_grad(grad: Tensor, input_shape: tuple[int, ...], index: Tensor) -> Tensor:
+    return _index_grad(grad, (math.prod(input_shape),), (index,), None).view(input_shape)
+
+
+@primitive(forms="function method out", refuses_overlap=True, grads={"input": _take_grad})
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at the row-major positions in `index`."""
+    _check_positions(index)
+    return ops.index(input.reshape(-1), (index,))
+
+
+@composite(forms="function method inplace")
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """Write the elements of `source` to the row-major positions in `index`, or add them."""
+    _check_positions(index)
+    if source.numel() != index.numel():
+        raise IndexError(f"expected a value for each of the {index.numel()} positions, got {source.numel()}")
+    return input.reshape(-1).index_put((index.reshape(-1),), source.reshape(-1), accumulate).view(input.shape)
+
+
+# By mask.
+
+
+def _check_bools(mask: Tensor) -> None:
+    if mask.dtype is not bool_:
+        raise RuntimeError(f"expected a mask of dtype bool, got {mask.dtype}")
+
+
+@primitive
+def argwhere(input: Tensor) -> Tensor:
+    """A row of coordinates for each element that is not zero, in row-major order."""
+    return _coordinates(input.bool()).t()
+
+
+@composite(forms="function method out")
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """`argwhere`; or with `as_tuple` a vector for each dimension, ready to use as a subscript."""
+    if as_tuple:
+        return argwhere(input if input.ndim else input.view(1)).unbind(1)
+    return argwhere(input)
+
+
+def _masked_select_grad(grad: Tensor, input_shape: tuple[int, ...], mask: Tensor) -> Tensor:
+    return grad.new_zeros(broadcast_shapes(input_shape, mask.shape)).masked_scatter_(mask, grad)
+
+
+@primitive(forms="function method out", refuses_overlap=True, grads={"input": _masked_select_grad})
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where `mask` is true. The two are broadcast together."""
+    _check_bools(mask)
+    input, mask = ops.broadcast_tensors(input, mask)
+    return index(input, (mask,))
+
+
+def _masked_source_grad(grad: Tensor, mask: Tensor, source_shape: tuple[int, ...]) -> Tensor:
+    # The nth true element came from the nth of the source. Slot 0 takes all the others.
+    flags = mask.expand(grad.shape).reshape(-1)
+    slots = grad.new_zeros(math.prod(source_shape) + 1).scatter(0, flags.cumsum(0) * flags, grad.reshape(-1))
+    return slots[1:].view(source_shape)
+
+
+@primitive(
+    forms="function method inplace",
+    grads={"input": lambda grad, mask: grad.masked_fill(mask, 0), "source": _masked_source_grad},
+)
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """Replace the elements where `mask` is true by those of `source`, both taken in row-major order."""
+    _check_bools(mask)
+    check_same_dtype(input, source)
+    shape = broadcast_shapes(input.shape, mask.shape)
+    out = updated(input) if shape == input.shape else input.expand(shape).clone()
+    if not out.is_meta:
+        table, dim, positions = _as_slices(out, (mask.expand(shape),), None)
+        count = positions.numel()
+        if count > source.numel():
+            raise RuntimeError(f"expected a value for each of the {count} true elements, got {source.numel()}")
+        combine_into(table, source.reshape(-1)[:count], positions, dim, False, REPLACE)
+    return out

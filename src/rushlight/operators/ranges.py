@@ -1,0 +1,106 @@
+"""Vectors of evenly spaced numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Unpack
+
+from rushlight.declare import (
+    Operand,
+    Options,
+    Scalar,
+    Tensor,
+    complex64,
+    complex128,
+    float64,
+    get_default_dtype,
+    int64,
+    kernels,
+    ops,
+    primitive,
+)
+from rushlight.declare import bool as bool_
+
+
+def _count(start: Any, end: Any, step: Any) -> int:
+    if not (math.isfinite(start) and math.isfinite(end)) or not (step > 0 or step < 0):
+        raise RuntimeError(f"expected finite bounds and a step other than zero, got {start}, {end} and {step}")
+    if (end < start) if step > 0 else (end > start):
+        raise RuntimeError(f"a step of {step} leads away from {end}, starting at {start}")
+    span = end - start
+    count = -(-span // step) if isinstance(span + step, int) else span / step
+    if not count < 2**63:
+        raise RuntimeError(f"there are too many steps of {step} from {start} to {end}")
+    return math.ceil(count)
+
+
+def _arange(start: Any, end: Any, step: Any, options: Options) -> Tensor:
+    kind = type(start + end + step)
+    dtype = options["dtype"] = options["dtype"] or (int64 if kind is int else get_default_dtype())
+    if kind is complex or dtype.is_complex or dtype is bool_:
+        raise NotImplementedError(
+            f"expected real numbers and an integer or floating dtype, got {start}, {end}, {step} and {dtype}"
+        )
+    count = _count(start, end, step)
+    if kind is float and not dtype.is_floating_point:
+        if not max(abs(start), abs(end), abs(step)) < 2**63:
+            raise RuntimeError(f"expected numbers that fit in {dtype}, got {start}, {end} and {step}")
+        start, step = int(start), int(step)
+        if dtype is int64:
+            if not step:
+                raise ValueError("the step is truncated to zero in dtype int64")
+            count = _count(start, int(end), step)
+    out = ops.empty(count, **options)
+    kernels.fill_range(out, start, step, 0)
+    return out
+
+
+@primitive(forms="function out")
+def arange(end: Scalar, **options: Unpack[Options]) -> Tensor:
+    """The whole numbers from 0 up to, but without, `end`."""
+    return _arange(0, end, 1, options)
+
+
+@primitive(name="arange.start", forms="function out")
+def arange_from(start: Scalar, end: Scalar, step: Scalar = 1, **options: Unpack[Options]) -> Tensor:
+    """The numbers from `start` up to, but without, `end`, `step` apart. They are int64 if all three are integers."""
+    return _arange(start, end, step, options)
+
+
+def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple[Tensor, Tensor]:
+    """An empty result, and the numbers from `start` to `end` in double precision."""
+    if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
+        raise RuntimeError("expected numbers or 0-dimensional tensors as the bounds, got a tensor with dimensions")
+    first, last = (bound.item() if isinstance(bound, Tensor) else bound for bound in (start, end))
+    is_complex = isinstance(first + last, complex)
+    default = get_default_dtype()
+    dtype = options["dtype"] = options["dtype"] or (ops.promote_types(default, complex64) if is_complex else default)
+    if steps < 0:
+        raise RuntimeError(f"expected 0 or more steps, got {steps}")
+    if is_complex and not dtype.is_complex:
+        raise RuntimeError(f"expected a complex dtype for complex bounds, got {dtype}")
+    if dtype is bool_ and steps > 1:
+        raise NotImplementedError("bools cannot be evenly spaced")
+    if not (dtype.is_floating_point or dtype.is_complex):
+        first, last = (math.modf(bound)[1] for bound in (first, last))
+    out = ops.empty(steps, **options)
+    values = out.new_empty(steps, dtype=complex128 if dtype.is_complex else float64)
+    # Each half is measured from its own end, so that both bounds are met exactly.
+    step, half = (last - first) / (steps - 1) if steps > 1 else 0, (steps + 1) // 2
+    kernels.fill_range(values[:half], first, step, 0)
+    kernels.fill_range(values[half:], last, step, half + 1 - steps)
+    return out, values
+
+
+@primitive(forms="function out")
+def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end` inclusive."""
+    out, values = _spaced(start, end, steps, options)
+    return out.copy_(values)
+
+
+@primitive(forms="function out")
+def logspace(start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
+    """`base` to the power of each of `steps` evenly spaced numbers from `start` to `end` inclusive."""
+    out, values = _spaced(start, end, steps, options)
+    return out.copy_(base**values)
