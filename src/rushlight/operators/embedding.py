@@ -1,0 +1,190 @@
+"""Tables of vectors that are looked up by index."""
+
+from __future__ import annotations
+
+from rushlight.declare import Tensor, composite, float32, int32, int64, kernels, ops, output, primitive
+from rushlight.operators.gathering import ADD, IndexRangeError, combine_into
+
+
+def _rows_grad(grad: Tensor, indices: Tensor, rows: int, padding_idx: int, scale_grad_by_freq: bool) -> Tensor:
+    table = ops.add_rows(grad, indices, rows)
+    if scale_grad_by_freq:
+        uses = ops.add_rows(indices.new_ones(*indices.shape, 1), indices, rows)
+        table = table / uses.clamp(min=1).to(float32 if table.element_size() == 2 else table.dtype)
+    if 0 <= padding_idx < rows:
+        table[padding_idx] = 0
+    return table
+
+
+@primitive(forms="", grads={"vectors": lambda grad, indices: ops.look_up_rows(grad, indices, -1, False)})
+def add_rows(vectors: Tensor, indices: Tensor, rows: int) -> Tensor:
+    """A table whose every row is the sum of the `vectors` that have its index."""
+    out = output((rows, vectors.shape[-1]), vectors.dtype, vectors).zero_()
+    combine_into(out, vectors, indices, 0, False, ADD)
+    return out
+
+
+@primitive(
+    forms="",
+    node="EmbeddingBackward0",
+    grads={
+        "weight": lambda grad, indices, weight_shape, padding_idx, scale_grad_by_freq: _rows_grad(
+            grad, indices, weight_shape[0], padding_idx, scale_grad_by_freq
+        )
+    },
+)
+def look_up_rows(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool) -> Tensor:
+    """The row of a matrix for each index. The row `padding_idx`, if there is one, gets no gradient."""
+    out = output((*indices.shape, weight.shape[1]), weight.dtype, weight)
+    kernels.gather(out, weight, indices, 0, False)
+    return out
+
+
+def _check_table(weight: Tensor, indices: Tensor, sparse: bool) -> None:
+    if weight.ndim != 2:
+        raise RuntimeError(f"expected a weight of 2 dimensions, got shape {list(weight.shape)}")
+    if indices.dtype is not int64 and indices.dtype is not int32:
+        raise RuntimeError(f"expected indices of dtype int64 or int32, got {indices.dtype}")
+    if sparse:
+        raise NotImplementedError("sparse gradients are not supported; pass sparse=False")
+
+
+def _padding_row(padding_idx: int | None, weight: Tensor) -> int:
+    """`padding_idx` counted from the front, or -1 for none."""
+    if padding_idx is None:
+        return -1
+    rows = weight.shape[0]
+    if not -rows <= padding_idx < rows:
+        raise AssertionError(f"expected a padding_idx among the {rows} rows of the weight, got {padding_idx}")
+    return padding_idx % rows
+
+
+def _limit_norms(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
+    """Shrink, in place and unseen by autograd, each of the rows named whose norm is above `max_norm`."""
+    table, indices = weight.detach(), indices.flatten()
+    rows = table.index_select(0, indices)
+    norms = rows.norm(norm_type, 1, True)
+    table.index_copy_(0, indices.long(), ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
+
+
+@composite(forms="functional")
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The row of `weight` for each index in `input`.
+
+    The row `padding_idx` gets no gradient. With `max_norm`, rows that are used are first shrunk to it, in place.
+    """
+    _check_table(weight, input, sparse)
+    padding_row = _padding_row(padding_idx, weight)
+    if max_norm is not None:
+        _limit_norms(weight, input, max_norm, norm_type)
+    return ops.look_up_rows(weight, input, padding_row, scale_grad_by_freq)
+
+
+@composite(name="embedding.weight_first", forms="function")
+def embedding_weight_first(
+    weight: Tensor, indices: Tensor, padding_idx: int = -1, scale_grad_by_freq: bool = False, sparse: bool = False
+) -> Tensor:
+    """The same, with the table first. A negative `padding_idx` means none."""
+    _check_table(weight, indices, sparse)
+    return ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq)
+
+
+def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+    """The bag that each index belongs to, and the number of bags. An index that is in none gets that number."""
+    if input.ndim == 2:
+        if offsets is not None:
+            raise ValueError("expected no offsets, because each row of a 2-dimensional input is a bag")
+        count, length = input.shape
+        return ops.arange(count, device=input.device).unsqueeze(1).expand(count, length).flatten(), count
+    if input.ndim != 1:
+        raise ValueError(f"expected an input of 1 or 2 dimensions, got shape {list(input.shape)}")
+    if offsets is None or offsets.ndim != 1:
+        raise ValueError("expected a vector of offsets, to say where each bag of a 1-dimensional input starts")
+    length, count = input.shape[0], offsets.shape[0] - include_last_offset
+    if count < 0:
+        raise RuntimeError("expected at least one offset with include_last_offset")
+    if not offsets.numel():
+        return input.new_zeros(length, dtype=int64), 0
+    if not offsets.is_meta and (offsets[0] != 0 or offsets[-1] > length or (offsets[1:] < offsets[:-1]).any()):
+        raise RuntimeError(f"expected offsets that start at 0 and rise to at most the input's length, {length}")
+    starts = offsets.new_zeros(length + 1).index_add_(0, offsets, ops.ones_like(offsets))
+    return starts[:length].cumsum(0) - 1, count
+
+
+@composite(forms="functional")
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    """The sum, mean or maximum of the rows of `weight` in each bag of indices; zeros for an empty bag.
+
+    The bags are the rows of a 2-dimensional `input`, or the runs of a vector that start at `offsets`.
+    """
+    if weight.ndim != 2:
+        raise ValueError(f"expected a weight of 2 dimensions, got shape {list(weight.shape)}")
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f"expected the mode 'sum', 'mean' or 'max', got {mode!r}")
+    if mode == "max" and (scale_grad_by_freq or sparse):
+        raise ValueError("the mode 'max' goes with neither scale_grad_by_freq nor sparse")
+    _check_table(weight, input, sparse)
+    bags, count = _bags(input, offsets, include_last_offset)
+    indices, padding_row = input.flatten(), _padding_row(padding_idx, weight)
+    if max_norm is not None:
+        _limit_norms(weight, indices, max_norm, norm_type)
+    try:
+        rows = ops.look_up_rows(weight, indices, padding_row, scale_grad_by_freq)
+    except IndexError as error:
+        raise IndexRangeError(*error.args) from None
+    if per_sample_weights is not None:
+        _check_sample_weights(per_sample_weights, input, weight, mode)
+        rows = rows * per_sample_weights.reshape(-1, 1)
+    if padding_idx is not None:
+        bags = bags.masked_fill(indices == padding_row, count)
+
+    if mode == "max":
+        table = rows.new_zeros(count + 1, weight.shape[1])
+        return table.index_reduce(0, bags, rows, "amax", include_self=False)[:count].clone()
+    totals = ops.add_rows(rows, bags, count + 1)[:count]
+    if mode == "sum":
+        return totals.clone()
+    return totals / ops.add_rows(bags.new_ones(bags.shape[0], 1), bags, count + 1)[:count].clamp(min=1)
+
+
+def _check_sample_weights(factors: Tensor, input: Tensor, weight: Tensor, mode: str) -> None:
+    if factors.shape != input.shape:
+        raise ValueError(f"expected per_sample_weights of shape {list(input.shape)}, got {list(factors.shape)}")
+    if mode != "sum":
+        raise NotImplementedError(f"per_sample_weights need the mode 'sum', got {mode!r}")
+    if factors.dtype is not weight.dtype:
+        raise RuntimeError(f"expected per_sample_weights of dtype {weight.dtype}, got {factors.dtype}")
+
+
+@composite(forms="functional")
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """A new last dimension that is 1 at each element's class and 0 elsewhere. By default the largest class is last."""
+    if tensor.dtype is not int64:
+        raise RuntimeError(f"expected classes of dtype int64, got {tensor.dtype}")
+    if num_classes == -1:
+        if not tensor.numel():
+            raise RuntimeError("expected num_classes, which an empty tensor cannot show")
+        num_classes = int(tensor.max()) + 1
+    if num_classes <= 0:
+        raise RuntimeError(f"expected classes from 0 up and a positive number of them, got {num_classes}")
+    return tensor.new_zeros(*tensor.shape, num_classes).scatter_(-1, tensor.unsqueeze(-1), 1)

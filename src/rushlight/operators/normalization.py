@@ -1,0 +1,494 @@
+"""The normalisation layers.
+
+Layer and RMS norm take their moments along rows, and have a weight for each element of a row. Batch, group and instance
+norm have a weight for each channel. Each of the two kinds is one pair of kernels.
+"""
+
+from __future__ import annotations
+
+import math
+
+from rushlight._core import suggests_channels_last
+from rushlight.declare import Ints, Tensor, composite, float32, float64, kernels, ops, output, primitive
+
+_Grads = tuple[Tensor, Tensor | None, Tensor | None]
+
+# A backward pass sums the parameters' gradients in blocks of rows: enough to share among threads, and none so long
+# that float32 sums go astray.
+_ELEMENTS_PER_BLOCK = 16384
+_BLOCKS_FOR_THREADS = 16
+_LONGEST_BLOCK = 128
+
+
+def _widened(input: Tensor) -> Tensor:
+    return input.float() if input.element_size() == 2 else input
+
+
+def _check_dtypes(input: Tensor, *parameters: Tensor | None) -> None:
+    dtype = input.dtype
+    if not dtype.is_floating_point:
+        raise NotImplementedError(f"expected a floating-point input, got {dtype}")
+    for parameter in parameters:
+        if parameter is None or parameter.dtype is dtype:
+            continue
+        if parameter.dtype is not float32 or dtype is float64:
+            raise RuntimeError(f"expected parameters and statistics of dtype {dtype}, got {parameter.dtype}")
+
+
+def _affine(normal: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if weight is not None:
+        normal = normal * weight
+    return normal if bias is None else normal + bias
+
+
+def _standardised(input: Tensor, dims: tuple[int, ...], centred: bool, eps: float) -> tuple[Tensor, Tensor]:
+    """`input` with unit variance over `dims`, and the factor that gave it that."""
+    if centred:
+        input = input - input.mean(dims, True)
+    scale = ((input * input).mean(dims, True) + eps).rsqrt()
+    return input * scale, scale
+
+
+def _standardised_grad(grad: Tensor, normal: Tensor, scale: Tensor, dims: tuple[int, ...], centred: bool) -> Tensor:
+    direct = grad - grad.mean(dims, True) if centred else grad
+    return (direct - normal * (grad * normal).mean(dims, True)) * scale
+
+
+# Along rows.
+
+
+def _check_rows(input: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None) -> None:
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise RuntimeError(
+            f"expected a normalized_shape that is the end of the input's shape {list(input.shape)}, got {list(shape)}"
+        )
+    if weight is not None and weight.shape != shape:
+        raise RuntimeError(f"expected a weight of shape {list(shape)}, got {list(weight.shape)}")
+    if bias is not None and bias.shape != shape:
+        raise RuntimeError(f"expected a bias of shape {list(shape)}, got {list(bias.shape)}")
+
+
+def _last_dims(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(range(-len(shape), 0))
+
+
+def _plain_row_norm_backward(
+    grad: Tensor, input: Tensor, shape: tuple[int, ...], weight: Tensor | None, centred: bool, eps: float
+) -> tuple[Tensor, Tensor]:
+    dims = _last_dims(shape)
+    grad = _widened(grad)
+    normal, scale = _standardised(_widened(input), dims, centred, eps)
+    input_grad = _standardised_grad(_affine(grad, weight, None), normal, scale, dims, centred)
+    rows = math.prod(input.shape[: -len(shape)])
+    return input_grad.to(input.dtype), ops.stack([grad * normal, grad]).reshape(2, rows, *shape).sum(1)
+
+
+@primitive(forms="", decomposition=_plain_row_norm_backward)
+def row_norm_backward(
+    grad: Tensor, input: Tensor, shape: Ints, weight: Tensor | None, centred: bool, eps: float
+) -> tuple[Tensor, Tensor]:
+    """The gradient of the input, and those of the weight and the bias, stacked."""
+    width, count = math.prod(shape), input.numel()
+    blocks = 1
+    if count > _ELEMENTS_PER_BLOCK:
+        rows = count // width
+        blocks = max(min(rows, count // _ELEMENTS_PER_BLOCK, _BLOCKS_FOR_THREADS), 1 + rows // _LONGEST_BLOCK)
+    out = output(input.shape, input.dtype, input)
+    sums = output((blocks, 2, *shape), float64 if input.dtype is float64 else float32, input)
+    kernels.row_norm_backward(sums, out, grad, input, weight, width, centred, eps)
+    return out, sums.sum(0) if blocks > 1 else sums[0]
+
+
+def _plain_layer_norm(
+    input: Tensor, normalized_shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
+    _check_dtypes(input, weight, bias)
+    normal, _ = _standardised(_widened(input), _last_dims(normalized_shape), True, eps)
+    return _affine(normal, weight, bias).to(input.dtype)
+
+
+def _layer_norm_grads(
+    grad: Tensor,
+    input: Tensor,
+    normalized_shape: tuple[int, ...],
+    weight: Tensor | None,
+    eps: float,
+    needs: tuple[bool, ...],
+) -> _Grads:
+    input_grad, sums = ops.row_norm_backward(grad, input, normalized_shape, weight, True, eps)
+    return input_grad, sums[0] if needs[1] else None, sums[1] if needs[2] else None
+
+
+@primitive(
+    forms="function functional",
+    node="NativeLayerNormBackward0",
+    grads={("input", "weight", "bias"): _layer_norm_grads},
+    decomposition=_plain_layer_norm,
+)
+def layer_norm(
+    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Give the last dimensions, of `normalized_shape`, zero mean and unit variance; then scale and shift them."""
+    _check_rows(input, normalized_shape, weight, bias)
+    _check_dtypes(input, weight, bias)
+    out = output(input.shape, input.dtype, input)
+    kernels.row_norm(out, input, weight, bias, math.prod(normalized_shape), True, eps)
+    return out
+
+
+@composite(name="layer_norm.cudnn", forms="function")
+def layer_norm_with_flag(
+    input: Tensor, normalized_shape: Ints, weight: Tensor | None, bias: Tensor | None, eps: float, cudnn_enable: bool
+) -> Tensor:
+    """The same, with PyTorch's permission to use cuDNN, which is never needed."""
+    return ops.layer_norm(input, normalized_shape, weight, bias, eps)
+
+
+def _plain_rms_norm(input: Tensor, shape: tuple[int, ...], weight: Tensor | None, eps: float) -> Tensor:
+    normal, _ = _standardised(_widened(input), _last_dims(shape), False, eps)
+    return _affine(normal, weight, None).to(input.dtype)
+
+
+def _rms_norm_grads(
+    grad: Tensor, input: Tensor, shape: tuple[int, ...], weight: Tensor | None, eps: float, needs: tuple[bool, ...]
+) -> tuple[Tensor, Tensor | None]:
+    input_grad, sums = ops.row_norm_backward(grad, input, shape, weight, False, eps)
+    return input_grad, sums[0] if needs[1] else None
+
+
+@primitive(forms="", grads={("input", "weight"): _rms_norm_grads}, decomposition=_plain_rms_norm)
+def fused_rms_norm(input: Tensor, shape: Ints, weight: Tensor | None, eps: float) -> Tensor:
+    """`rms_norm` of real numbers."""
+    out = output(input.shape, input.dtype, input)
+    kernels.row_norm(out, input, weight, None, math.prod(shape), False, eps)
+    return out
+
+
+@composite(forms="function functional")
+def rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
+    """Divide the last dimensions, of `normalized_shape`, by their root mean square; then scale each element."""
+    if input.ndim < len(normalized_shape):
+        raise ValueError(f"expected an input of at least {len(normalized_shape)} dimensions, got {input.ndim}")
+    _check_rows(input, normalized_shape, weight, None)
+    if eps is None:
+        eps = 2.0**-52 if input.real.dtype is float64 else 2.0**-23
+    if input.is_complex():
+        return _plain_rms_norm(input, normalized_shape, weight, eps)
+    _check_dtypes(input)
+    return ops.fused_rms_norm(input, normalized_shape, weight, eps)
+
+
+# By channel. With `groups`, each sample has moments for that many runs of channels; with 0, each channel has its own,
+# over the whole batch.
+
+
+def _kernel_sizes(input: Tensor, channels_last: bool) -> tuple[int, int, int]:
+    """The input as the kernels take it: batch, channels and what lies inside those."""
+    batch, channels = input.shape[:2]
+    inner = input.numel() // (batch * channels)
+    return (batch * inner, channels, 1) if channels_last else (batch, channels, inner)
+
+
+def _channels_innermost(input: Tensor) -> Tensor:
+    return input.permute(0, *range(2, input.ndim), 1)
+
+
+def _channels_second(input: Tensor) -> Tensor:
+    return input.permute(0, -1, *range(1, input.ndim - 1))
+
+
+def _as_sets(input: Tensor, groups: int) -> tuple[Tensor, tuple[int, ...]]:
+    """`input` in three dimensions, and those that the moments are taken over."""
+    return _widened(input).reshape(input.shape[0], groups or input.shape[1], -1), (2,) if groups else (0, 2)
+
+
+def _per_channel(values: Tensor | None, ndim: int) -> Tensor | None:
+    return None if values is None else values.reshape(-1, *[1] * (ndim - 2))
+
+
+def _plain_channel_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    given_mean: Tensor | None,
+    given_variance: Tensor | None,
+    groups: int,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    sets, dims = _as_sets(input, groups)
+    if given_mean is None or given_variance is None:
+        mean, variance = sets.mean(dims, True), sets.var(dims, correction=0, keepdim=True)
+    else:
+        mean, variance = (given.to(sets.dtype, copy=True).reshape(-1, 1) for given in (given_mean, given_variance))
+    normal = ((sets - mean) * (variance + eps).rsqrt()).reshape(input.shape)
+    result = _affine(normal, _per_channel(weight, input.ndim), _per_channel(bias, input.ndim))
+    return result.to(input.dtype), mean.detach().flatten(), variance.detach().flatten()
+
+
+def _plain_channel_norm_backward(
+    grad: Tensor,
+    input: Tensor,
+    weight: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    groups: int,
+    measured: bool,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    sets, dims = _as_sets(input, groups)
+    grad = _widened(grad)
+    weighted = _affine(grad, _per_channel(weight, input.ndim), None).reshape(sets.shape)
+    if measured:
+        normal, scale = _standardised(sets, dims, True, eps)
+        input_grad = _standardised_grad(weighted, normal, scale, dims, True)
+    else:
+        scale = (variance.unsqueeze(1) + eps).rsqrt()
+        normal, input_grad = (sets - mean.unsqueeze(1)) * scale, weighted * scale
+    terms = ops.stack([grad * normal.reshape(input.shape), grad]).reshape(2, *input.shape[:2], -1)
+    return input_grad.reshape(input.shape).to(input.dtype), terms.sum((1, 3))
+
+
+@primitive(forms="", decomposition=_plain_channel_norm_backward)
+def channel_norm_backward(
+    grad: Tensor,
+    input: Tensor,
+    weight: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    groups: int,
+    measured: bool,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    """The gradient of the input, and those of the weight and the bias, stacked."""
+    channels_last = not groups and suggests_channels_last(input)
+    sizes = _kernel_sizes(input, channels_last)
+    if channels_last:
+        grad, input = _channels_innermost(grad), _channels_innermost(input)
+    out = output(input.shape, input.dtype, input)
+    sums = output((sizes[0] if groups else 1, 2, sizes[1]), mean.dtype, input)
+    kernels.channel_norm_backward(sums, out, grad, input, weight, mean, variance, sizes, groups, measured, eps)
+    return _channels_second(out) if channels_last else out, sums.sum(0) if groups else sums[0]
+
+
+def _channel_norm_grads(
+    grad: Tensor,
+    input: Tensor,
+    weight: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    given_mean_shape: tuple[int, ...] | None,
+    groups: int,
+    eps: float,
+    needs: tuple[bool, ...],
+) -> _Grads:
+    measured = given_mean_shape is None
+    input_grad, sums = ops.channel_norm_backward(grad, input, weight, mean, variance, groups, measured, eps)
+    return input_grad, sums[0] if needs[1] else None, sums[1] if needs[2] else None
+
+
+@primitive(
+    forms="",
+    returns=("normalised", "mean", "variance"),
+    node="NativeBatchNormBackward0",
+    grads={("input", "weight", "bias"): _channel_norm_grads},
+    decomposition=_plain_channel_norm,
+)
+def channel_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    given_mean: Tensor | None,
+    given_variance: Tensor | None,
+    groups: int,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A normalised, non-empty `input`, with copies of the moments used: the given ones, or else its own."""
+    channels_last = not groups and suggests_channels_last(input)
+    sizes = _kernel_sizes(input, channels_last)
+    if channels_last:
+        input = _channels_innermost(input)
+    count = sizes[0] * groups or sizes[1]
+    dtype = float64 if input.dtype is float64 else float32
+    out = output(input.shape, input.dtype, input)
+    mean, variance = output((count,), dtype, input), output((count,), dtype, input)
+    kernels.channel_norm(out, mean, variance, input, weight, bias, given_mean, given_variance, sizes, groups, eps)
+    return _channels_second(out) if channels_last else out, mean, variance
+
+
+def _check_channels(input: Tensor, *parameters: Tensor | None) -> None:
+    if input.ndim < 2:
+        raise RuntimeError(f"expected an input with a batch and channels, got shape {list(input.shape)}")
+    _check_dtypes(input, *parameters)
+    channels = (input.shape[1],)
+    for parameter in parameters:
+        if parameter is not None and parameter.shape != channels:
+            raise RuntimeError(
+                f"expected parameters and statistics of shape {list(channels)}, one for each channel, "
+                f"got {list(parameter.shape)}"
+            )
+
+
+def _normalised_nothing(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    """The result for an empty input, which still takes the parameters into the graph."""
+    return _affine(input, _per_channel(weight, input.ndim), _per_channel(bias, input.ndim)).to(input.dtype, copy=True)
+
+
+def _norm_with_history(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    measures: bool,
+    momentum: float,
+    eps: float,
+    per_sample: bool,
+) -> Tensor:
+    """Batch or instance norm, which either `measures` its input and updates the running moments, or uses those."""
+    _check_channels(input, running_mean, running_var, weight, bias)
+    if (running_mean is None) != (running_var is None):
+        raise ValueError("expected both running_mean and running_var, or neither")
+    if running_mean is None or running_var is None:
+        if not measures:
+            raise RuntimeError("expected running_mean and running_var, since the input's own moments are not in use")
+    elif running_mean.requires_grad or running_var.requires_grad:
+        raise RuntimeError("expected running statistics that do not require a gradient")
+    if not input.numel():
+        return _normalised_nothing(input, weight, bias)
+    if not measures:
+        return ops.channel_norm(input, weight, bias, running_mean, running_var, 0, eps)[0]
+
+    batch, channels = input.shape[:2]
+    count = input.numel() // (batch * channels if per_sample else channels)
+    if count == 1:
+        raise ValueError(
+            f"expected several values in each channel to take a variance of, got shape {list(input.shape)}"
+        )
+    result, mean, variance = ops.channel_norm(input, weight, bias, None, None, channels if per_sample else 0, eps)
+    if running_mean is not None and running_var is not None:
+        if per_sample:
+            mean, variance = mean.view(batch, channels).mean(0), variance.view(batch, channels).mean(0)
+        running_mean.lerp_(mean.to(running_mean.dtype), momentum)
+        running_var.lerp_((variance * (count / (count - 1))).to(running_var.dtype), momentum)
+    return result
+
+
+@composite(forms="functional")
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel over the whole batch.
+
+    In `training` the batch's own moments are used, and the running ones move towards them by `momentum`.
+    """
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"expected a positive eps, got {eps}")
+    return _norm_with_history(input, running_mean, running_var, weight, bias, training, momentum, eps, False)
+
+
+@composite(name="batch_norm.cudnn", forms="function")
+def batch_norm_with_flag(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool,
+) -> Tensor:
+    """The same, with the parameters first."""
+    return _norm_with_history(input, running_mean, running_var, weight, bias, training, momentum, eps, False)
+
+
+@composite(forms="functional")
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel of each sample, by its own moments or else by the running ones."""
+    input = input.contiguous()
+    return _norm_with_history(input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps, True)
+
+
+@composite(name="instance_norm.cudnn", forms="function")
+def instance_norm_with_flag(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    use_input_stats: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool,
+) -> Tensor:
+    """The same, with the parameters first."""
+    input = input.contiguous()
+    return _norm_with_history(input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps, True)
+
+
+def _group_norm(input: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    _check_channels(input, weight, bias)
+    if groups <= 0 or input.shape[1] % groups:
+        raise RuntimeError(f"expected a number of groups that divides the {input.shape[1]} channels, got {groups}")
+    if not input.numel():
+        return _normalised_nothing(input, weight, bias)
+    result = ops.channel_norm(input, weight, bias, None, None, groups, eps)[0]
+    return _channels_second(_channels_innermost(result).contiguous()) if suggests_channels_last(input) else result
+
+
+@composite(forms="functional")
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Normalise each of `num_groups` runs of channels in each sample; then scale and shift each channel."""
+    if input.ndim >= 2 and input.numel() == num_groups == input.shape[1]:
+        raise ValueError(f"expected several values in each group to take a variance of, got shape {list(input.shape)}")
+    return _group_norm(input, num_groups, weight, bias, eps)
+
+
+@composite(name="group_norm.cudnn", forms="function")
+def group_norm_with_flag(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enabled: bool = True,
+) -> Tensor:
+    """The same, for groups of any size."""
+    return _group_norm(input, num_groups, weight, bias, eps)
+
+
+@composite(forms="functional")
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    """Divide each element by `(k + alpha * m) ** beta`, where `m` is the mean square over `size` nearby channels."""
+    if input.ndim < 3:
+        raise ValueError(f"expected an input of at least 3 dimensions, got shape {list(input.shape)}")
+    if size <= 0:
+        raise RuntimeError(f"expected a positive size, got {size}")
+    if not input.numel():
+        return input
+    batch, channels, *space = input.shape
+    squares = _widened(input).square()
+    before, after = (squares.new_zeros(batch, min(margin, channels), *space) for margin in (size // 2, (size - 1) // 2))
+    window = before.shape[1] + 1 + after.shape[1]
+    totals = ops.cat([before, squares, after], 1).unfold(1, window, 1).sum(-1)
+    if not input.is_floating_point():
+        return input / (k + alpha * (totals // size)) ** beta
+    return (input / (k + alpha / size * totals) ** beta).to(input.dtype)
