@@ -1,0 +1,1 @@
+"""The parts of the loader: collation, fetching, and the worker processes."""
