@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from rushlight.declare import Operand, Scalar, Tensor, composite, ops, pointwise
+from rushlight.declare import bool as bool_
 from rushlight.declare.maths import copysign as with_sign
-from rushlight.declare.maths import fma, is_bool, is_complex, is_integer
+from rushlight.declare.maths import fma, is_bool, is_complex
 
-UNARY = "function method inplace inplace_function out"
+ALL_FORMS = "function method inplace inplace_function out"
 
 
 def _scaled(grad: Tensor, factor: Scalar) -> Tensor:
@@ -82,7 +83,7 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
 
 
 @pointwise(
-    forms=UNARY,
+    forms=ALL_FORMS,
     aliases=("negative",),
     dtypes="integer float complex",
     refuses={"bool": "bools cannot be negated; use `~` to invert a mask"},
@@ -96,14 +97,14 @@ def neg(input: Tensor) -> Tensor:
 @composite
 def positive(input: Tensor) -> Tensor:
     """`+input`, which is `input` itself."""
-    if input.dtype is BOOL:
+    if input.dtype is bool_:
         raise RuntimeError("expected numbers, got bools")
     return input
 
 
 @pointwise(
     name="abs",
-    forms=UNARY,
+    forms=ALL_FORMS,
     aliases=("absolute",),
     dtypes="integer float complex",
     result="real",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Operand, Tensor, composite, maths, ops, pointwise
-from rushlight.declare.maths import imag, is_bool, is_integer
+from rushlight.declare import bool as bool_
 
 _NO_COMPLEX = {"complex": "a complex number is neither positive nor negative"}
 

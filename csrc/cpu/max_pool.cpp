@@ -1,0 +1,116 @@
+// The largest element of each window and its position, in up to three dimensions.
+#include "cpu/kernel.h"
+#include "cpu/parallel.h"
+#include "cpu/simd.h"
+
+namespace rushlight::cpu {
+namespace {
+
+using simd::Vector;
+
+// How `count` windows lie along a dimension. A kernel of 0 means adaptive windows, which share the length out evenly.
+struct Axis {
+  int64_t size, count, kernel, stride, padding, dilation;
+
+  // The positions of a window that are not padding: from `first`, in steps of the dilation, to below `second`.
+  std::pair<int64_t, int64_t> window(int64_t i) const {
+    if (!kernel) return {i * size / count, ceil_div((i + 1) * size, count)};
+    const int64_t start = i * stride - padding, stop = std::min(start + (kernel - 1) * dilation + 1, size);
+    return {start < 0 ? (start + 1) % dilation + dilation - 1 : start, stop};
+  }
+};
+
+// The winners so far of a vector of windows: the first of equal elements, or the last NaN.
+template <class T>
+struct Winners {
+  using Index = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  Vector<T> value{};
+  Vector<Index> index = simd::broadcast<Index>(-1);
+
+  void offer(Vector<T> candidate, Vector<Index> position, Vector<Index> valid) {
+    const auto wins = ((candidate > value) | (candidate != candidate) | (index < 0)) & valid;
+    value = wins ? candidate : value;
+    index = wins ? position : index;
+  }
+
+  void store(const Dense<T>& values, const Dense<int64_t>& indices, int64_t offset, int count) const {
+    simd::store_partial(&values[offset], value, count);
+    if (indices) std::copy_n(std::bit_cast<std::array<Index, simd::kLanes<T>>>(index).data(), count, &indices[offset]);
+  }
+};
+
+// Every `stride`th element from `offset` on. Lanes that fall outside the `total` elements hold anything.
+template <class T, size_t... lane>
+Vector<T> load_spaced(const T* items, int64_t total, int64_t offset, int64_t stride, std::index_sequence<lane...>) {
+  if (stride > 2 || offset < 0 || offset + 2 * simd::kLanes<T> > total)
+    return Vector<T>{items[std::clamp<int64_t>(offset + lane * stride, 0, total - 1)]...};
+  const Vector<T> low = simd::load(items + offset);
+  return stride == 1 ? low : __builtin_shufflevector(low, simd::load(items + offset + simd::kLanes<T>), (2 * lane)...);
+}
+
+// Operands are [planes, depth, height, width, channels]. A vector holds neighbouring channels, or, where there is only
+// one, neighbouring windows. `indices` is optional.
+template <class T>
+void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Ints kernel, Ints stride, Ints padding,
+              Ints dilation) {
+  using Index = typename Winners<T>::Index;
+  constexpr int kLanes = simd::kLanes<T>;
+  require(values.ndim == 5 && input.ndim == 5 && values.size(0) == input.size(0) && values.size(4) == input.size(4) &&
+              (!indices || indices.numel() == values.numel()),
+          "cannot pool shape ", input.shape(), " into ", values.shape());
+  for (Ints sizes : {kernel, stride, padding, dilation})
+    require(sizes.size() == 3 && std::ranges::min(sizes) >= 0 && std::ranges::max(sizes) <= INT32_MAX,
+            "expected three window sizes from 0 to 2^31, got ", sizes);
+  if (!values.numel()) return;
+  const int64_t total = input.numel(), area = product(input.shape().subspan(1, 3)), channels = input.size(4);
+  require(area > 0 && area <= INT32_MAX, "expected a plane of 1 to 2^31 elements, got ", area);
+  require(std::ranges::min(stride) > 0 && std::ranges::min(dilation) > 0, "strides and dilations must be positive");
+  const auto axis = [&](int i) {
+    return Axis{input.size(i + 1), values.size(i + 1), kernel[i], stride[i], padding[i], dilation[i]};
+  };
+  const Axis depth = axis(0), height = axis(1), width = axis(2);
+  const int64_t rows = input.size(0) * depth.count * height.count;
+
+  parallel_for(rows, grain_for(total / rows), [=](int64_t begin, int64_t end) {
+    Vector<Index> spacing;
+    for (int lane = 0; lane < kLanes; ++lane) spacing[lane] = lane * width.stride;
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t plane = row / height.count / depth.count * area;
+      const auto zs = depth.window(row / height.count % depth.count), ys = height.window(row % height.count);
+      const auto for_each_line = [&](auto visit) {
+        for (int64_t z = zs.first; z < zs.second; z += depth.dilation)
+          for (int64_t y = ys.first; y < ys.second; y += height.dilation) visit((z * height.size + y) * width.size);
+      };
+      const bool along_row = channels == 1 && width.kernel && width.kernel <= width.size;
+      for (int64_t i = 0; along_row && i < width.count; i += kLanes) {
+        Winners<T> winners;
+        for_each_line([&](int64_t line) {
+          for (int64_t tap = 0, x = i * width.stride - width.padding; tap < width.kernel; ++tap, x += width.dilation) {
+            const Vector<Index> xs = spacing + Index(x);
+            winners.offer(
+                load_spaced(input.items(), total, plane + line + x, width.stride, std::make_index_sequence<kLanes>()),
+                xs + Index(line), (xs >= 0) & (xs < Index(width.size)));
+          }
+        });
+        winners.store(values, indices, row * width.count + i, std::min<int64_t>(kLanes, width.count - i));
+      }
+      for (int64_t i = 0; !along_row && i < width.count; ++i) {
+        const auto xs = width.window(i);
+        for (int64_t channel = 0; channel < channels; channel += kLanes) {
+          const int count = std::min<int64_t>(kLanes, channels - channel);
+          Winners<T> winners;
+          for_each_line([&](int64_t line) {
+            for (int64_t x = line + xs.first; x < line + xs.second; x += width.dilation)
+              winners.offer(simd::load_partial(&input[(plane + x) * channels + channel], count),
+                            simd::broadcast<Index>(x), simd::broadcast<Index>(-1));
+          });
+          winners.store(values, indices, (row * width.count + i) * channels + channel, count);
+        }
+      }
+    }
+  });
+}
+RL_KERNEL(max_pool, Reals);
+
+}  // namespace
+}  // namespace rushlight::cpu

@@ -1,0 +1,118 @@
+"""Quotients and remainders."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from rushlight.declare import Operand, Scalar, Tensor, composite, formula, ops, pointwise, result_type
+from rushlight.declare.maths import copysign, floor, is_float, is_integer, trunc
+from rushlight.operators.arithmetic import ALL_FORMS
+
+_FLAT = {"input": lambda grad: ops.zeros_like(grad), "other": lambda grad: ops.zeros_like(grad)}
+
+
+@pointwise(
+    aliases=("divide", "true_divide"),
+    promote="float",
+    grads={
+        "input": lambda grad, other: grad / ops.conj(other),
+        "other": lambda grad, input, other: -grad * (input / other / other).conj(),
+    },
+)
+def div(input: Operand, other: Operand) -> Tensor:
+    """`input / other`. Integers give a floating-point result."""
+    return input / other
+
+
+@composite(name="div.rounded", forms="function method inplace out", aliases=("divide",))
+def div_rounded(input: Operand, other: Operand, *, rounding_mode: Literal["floor", "trunc"] | None) -> Tensor:
+    """`input / other`, rounded down (`"floor"`), towards zero (`"trunc"`) or not at all (`None`)."""
+    if rounding_mode is None:
+        return ops.div(input, other)
+    return ops.floor_divide(input, other) if rounding_mode == "floor" else ops.trunc_divide(input, other)
+
+
+@pointwise(forms="", dtypes="integer float", node="DivBackward2", grads=_FLAT)
+def trunc_divide(input: Operand, other: Operand) -> Tensor:
+    """`input / other`, rounded towards zero."""
+    if is_float(input):
+        return trunc(input / other)
+    if other == 0:
+        raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
+    return input / other
+
+
+@formula
+def overshoots(rest: Any, divisor: Any) -> bool:
+    """Whether a truncating division, which left `rest`, rounded up."""
+    return rest != 0 and (rest < 0) != (divisor < 0)
+
+
+@pointwise(dtypes="integer float", node="DivBackward2", grads=_FLAT)
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    """`input // other`, as Python computes it."""
+    if is_integer(input):
+        if other == 0:
+            raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
+        return input / other - (1 if overshoots(input % other, other) else 0)
+    if other == 0:
+        return input / other
+    # The plain quotient could round up to a whole number that the true one falls short of.
+    rest = input % other
+    quotient = (input - rest) / other - (1 if overshoots(rest, other) else 0)
+    whole = floor(quotient)
+    if quotient == 0:
+        return copysign(0, input / other)
+    return whole + 1 if quotient - whole > 0.5 else whole
+
+
+@pointwise(
+    dtypes="integer float",
+    grads={"input": lambda grad: grad, "other": lambda grad, input, other: -grad * (input // other)},
+)
+def remainder(input: Tensor, other: Operand) -> Tensor:
+    """`input % other`, which has the sign of `other`."""
+    if is_integer(input) and other == 0:
+        raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
+    rest = input % other
+    return rest + other if overshoots(rest, other) else rest
+
+
+@composite(name="remainder.number", forms="function")
+def remainder_of_number(input: Scalar, other: Tensor) -> Tensor:
+    """`input % other` for a number `input`."""
+    return ops.remainder(ops.full((), input, dtype=result_type(input, other), device=other.device), other)
+
+
+@pointwise(
+    dtypes="integer float",
+    grads={"input": lambda grad: grad, "other": lambda grad, input, other: -grad * ops.trunc_divide(input, other)},
+)
+def fmod(input: Tensor, other: Operand) -> Tensor:
+    """The remainder of a division rounded towards zero, which has the sign of `input`."""
+    if is_integer(input) and other == 0:
+        raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
+    return input % other
+
+
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    grads={"input": lambda grad, result: -grad * (result * result).conj()},
+)
+def reciprocal(input: Tensor) -> Tensor:
+    """`1 / input`."""
+    return 1 / input
+
+
+@pointwise(
+    dtypes="float complex",
+    grads={
+        "input": lambda grad: grad,
+        "tensor1": lambda grad, tensor2, value: grad * (value / tensor2).conj(),
+        "tensor2": lambda grad, tensor1, tensor2, value: -grad * (value * tensor1 / (tensor2 * tensor2)).conj(),
+    },
+)
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return input + value * tensor1 / tensor2

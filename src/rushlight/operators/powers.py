@@ -1,0 +1,81 @@
+"""Powers and roots."""
+
+from __future__ import annotations
+
+from rushlight.declare import Operand, Scalar, Tensor, complex128, composite, float64, maths, ops, pointwise
+from rushlight.declare.maths import is_bool, is_integer
+from rushlight.operators.arithmetic import ALL_FORMS
+
+
+def _base_grad(grad: Tensor, input: Tensor, exponent: Tensor) -> Tensor:
+    return ops.where(exponent == 0, 0, grad * (exponent * input ** (exponent - 1)).conj())
+
+
+def _exponent_grad(grad: Tensor, input: Operand, exponent: Tensor, result: Tensor) -> Tensor:
+    base = input.to(result.dtype) if isinstance(input, Tensor) else result.new_full((), input)
+    # Powers of zero are flat, though the formula gives 0 * -inf.
+    return grad * ops.where((base == 0) & (exponent.real >= 0), 0, (result * base.log()).conj())
+
+
+@pointwise(dtypes="integer float complex", node="PowBackward1", grads={"input": _base_grad, "exponent": _exponent_grad})
+def pow(input: Operand, exponent: Tensor) -> Tensor:
+    """`input ** exponent`."""
+    return maths.pow(input, exponent)
+
+
+def _power_grad(grad: Tensor, input: Tensor, exponent: Scalar) -> Tensor:
+    if exponent == 0:
+        return ops.zeros_like(grad)
+    return grad * (exponent * (input if exponent == 2 else input ** (exponent - 1))).conj()
+
+
+@pointwise(name="pow.number", weak=("exponent",), node="PowBackward0", grads={"input": _power_grad})
+def pow_number(input: Tensor, exponent: Scalar) -> Tensor:
+    """`input ** exponent` for a number `exponent`."""
+    if is_bool(input):
+        return input or not exponent
+    if exponent == 2:
+        return input * input
+    if exponent == 3:
+        return input * input * input
+    if is_integer(input):
+        if exponent < 0:
+            raise RuntimeError("integers cannot be raised to a negative integer power")
+        return maths.pow(input, exponent)
+    if exponent == 1:
+        return input
+    if exponent == 0.5:
+        return maths.sqrt(input)
+    if exponent == -0.5:
+        return 1 / maths.sqrt(input)
+    if exponent == -1:
+        return 1 / input
+    if exponent == -2:
+        return 1 / (input * input)
+    return maths.pow(input, exponent)
+
+
+@composite(forms="function method inplace out")
+def float_power(input: Operand, exponent: Operand) -> Tensor:
+    """`input ** exponent` in double precision."""
+    operands = (input, exponent)
+    any_complex = any(x.dtype.is_complex if isinstance(x, Tensor) else isinstance(x, complex) for x in operands)
+    return ops.pow(*(x.to(complex128 if any_complex else float64) if isinstance(x, Tensor) else x for x in operands))
+
+
+@composite(forms=ALL_FORMS)
+def square(input: Tensor) -> Tensor:
+    """`input ** 2`."""
+    return input**2
+
+
+@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, result: grad / (2 * result.conj())})
+def sqrt(input: Tensor) -> Tensor:
+    """The square root."""
+    return maths.sqrt(input)
+
+
+@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, result: -0.5 * grad * (result**3).conj()})
+def rsqrt(input: Tensor) -> Tensor:
+    """`1 / sqrt(input)`."""
+    return 1 / maths.sqrt(input)
