@@ -9,6 +9,7 @@ take the spatial `size` of their result, which leaves `padding` to say only what
 from __future__ import annotations
 
 import math
+from operator import index
 from typing import Any
 
 from rushlight._core import suggests_channels_last
@@ -175,6 +176,15 @@ def _for_each_dim(name: str, values: Ints, dims: int, least: int) -> Ints:
     return values
 
 
+def _padding_from(given: Any) -> Ints | str:
+    """A tuple of integers, or "same"."""
+    if not isinstance(given, str):
+        return tuple(map(index, given)) if isinstance(given, list | tuple) else (index(given),)
+    if given not in ("same", "valid"):
+        raise RuntimeError(f"expected integers, 'same' or 'valid' as padding, got {given!r}")
+    return given if given == "same" else (0,)
+
+
 def _check_tensors(input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool) -> None:
     shape = weight.shape
     if groups < 1 or shape[0] < groups or shape[0] % groups:
@@ -202,7 +212,7 @@ def _convolution(
     weight: Tensor,
     bias: Tensor | None,
     stride: Ints,
-    padding: Ints | str,
+    padding: Any,
     dilation: Ints,
     groups: int,
     output_padding: Ints | None = None,
@@ -220,13 +230,12 @@ def _convolution(
     stride, dilation = _for_each_dim("stride", stride, dims, 1), _for_each_dim("dilation", dilation, dims, 1)
     pixels = input.shape[2:]
     overhang = [step * (taps - 1) for step, taps in zip(dilation, weight.shape[2:], strict=True)]
+    padding = _padding_from(padding)
     if padding == "same":
         if max(stride) > 1:
             raise RuntimeError(f"expected a stride of 1 with padding='same', got {list(stride)}")
         return ops.convolve(input, weight, bias, pixels, (stride, tuple(n // 2 for n in overhang), dilation, groups))
-    if isinstance(padding, str) and padding != "valid":
-        raise RuntimeError(f"expected integers, 'same' or 'valid' as padding, got {padding!r}")
-    padding = _for_each_dim("padding", (0,) if isinstance(padding, str) else padding, dims, 0)
+    padding = _for_each_dim("padding", padding, dims, 0)
     walk = stride, padding, dilation, groups
 
     if output_padding is None:
@@ -273,7 +282,7 @@ def conv1d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Ints = (1,),
-    padding: Ints | str = (0,),
+    padding: Any = 0,
     dilation: Ints = (1,),
     groups: int = 1,
 ) -> Tensor:
@@ -291,7 +300,7 @@ def conv2d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Ints = (1,),
-    padding: Ints | str = (0,),
+    padding: Any = 0,
     dilation: Ints = (1,),
     groups: int = 1,
 ) -> Tensor:
@@ -305,7 +314,7 @@ def conv3d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Ints = (1,),
-    padding: Ints | str = (0,),
+    padding: Any = 0,
     dilation: Ints = (1,),
     groups: int = 1,
 ) -> Tensor:
