@@ -53,22 +53,26 @@ template <class T, class Lines>
   return totals;
 }
 
-// Rows that fit in a vector are turned into columns, which need no folding across lanes.
+// Rows that fit in a vector are turned into columns, which need no folding across lanes. The powers are added in the
+// order of `simd::sum`, so that a row's result does not depend on the way it came.
 template <class T>
 [[gnu::flatten]] void softmax_of_short_rows(T* out, const T* input, int count, int length, bool log) {
-  simd::Vector<T> square[simd::kLanes<T>], total{};
-  for (int row = 0; row < simd::kLanes<T>; ++row)
-    square[row] = row < count ? simd::load_partial(input + row * length, length) : total;
+  constexpr int kLanes = simd::kLanes<T>;
+  simd::Vector<T> square[kLanes], powers[kLanes], zero{};
+#pragma GCC unroll 16
+  for (int row = 0; row < kLanes; ++row)
+    square[row] = row < count ? simd::load_partial(input + row * length, length) : zero;
   simd::transpose(square);
   auto peak = square[0];
   for (int i = 1; i < length; ++i) peak = square[i] > peak ? square[i] : peak;
-  for (int i = 0; i < length; ++i) {
-    const auto shifted = square[i] - peak, power = exp_of(shifted);
-    total += power;
-    square[i] = log ? shifted : power;
+  for (int i = 0; i < kLanes; ++i) {
+    powers[i] = i < length ? exp_of(square[i] - peak) : zero;
+    square[i] = log ? square[i] - peak : powers[i];
   }
-  total = log ? log_of(total) : 1 / total;
-  for (int i = 0; i < length; ++i) square[i] = log ? square[i] - total : square[i] * total;
+  for (int half = kLanes / 2; half; half /= 2)
+    for (int i = 0; i < half; ++i) powers[i] += powers[i + half];
+  const auto total = log ? log_of(powers[0]) : 1 / powers[0];
+  for (int i = 0; i < kLanes; ++i) square[i] = log ? square[i] - total : square[i] * total;
   simd::transpose(square);
   for (int row = 0; row < count; ++row) simd::store_partial(out + row * length, square[row], length);
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight.declare import Ints, Tensor, broadcast_shapes, composite, ops, wrap_dim
+from rushlight.declare import Ints, Tensor, broadcast_shapes, composite, ops, result_type, wrap_dim
 from rushlight.operators.losses import raised_to
 
 
@@ -15,7 +15,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = 1, eps: float = 
 @composite(forms="function functional")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A length below `eps` counts as `eps`."""
-    dtype = ops.result_type(x1, x2)
+    dtype = result_type(x1, x2)
     if not dtype.is_floating_point:
         raise RuntimeError(f"expected floating-point tensors, got {x1.dtype} and {x2.dtype}")
     if eps < 0:
