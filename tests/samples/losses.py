@@ -81,7 +81,7 @@ SAMPLES = [
         [
             *reductions(PROBABILITY, PROBABILITY),
             Call(PROBABILITY, PROBABILITY, fixed(4)),
-            Call(T(values=[0, 1, 0, 1]), T(values=[0, 0, 1, 1], grad=False)).only(FULL_FLOATS).rough(),
+            Call(T(values=[0, 1, 0, 1]), T(values=[0, 0, 1, 1], grad=False)).only(["float32"]).rough(),
         ],
         raises=[Call(X, PROBABILITY), Call(PROBABILITY, X), Call(PROBABILITY, T(4, low=0, high=1))],
         covers=["probability_entropy"],

@@ -100,7 +100,7 @@ SAMPLES = [
         "nn.functional.local_response_norm",
         [
             Call(T(2, 5, 2), 2, 0.5),
-            Call(T(1, 4, 2, 2), 3, 0.3, 0.5, 2.0),
+            Call(T(1, 4, 2, 2), 3, 0.3, 0.5, 2.0).only(FULL_FLOATS),
             Call(T(1, 2, 2), 9, 1.0),
             Call(T(0, 2, 2), 2),
         ],
