@@ -13,7 +13,7 @@ SELU_FLOOR = 1.7580993408473766
 
 
 @pointwise(
-    forms="",
+    forms="inplace_function",  # in no package, so both forms are only in `ops`
     dtypes="float",
     node="MulBackward0",
     grads={"input": lambda grad, keep, fraction: ops.scale_kept(grad, keep, fraction)},
