@@ -33,7 +33,8 @@ endif()
 # Formulas become loops, one file for each file of operators, and declarations become type stubs.
 set(generated "${CMAKE_BINARY_DIR}/generated")
 file(GLOB operator_files CONFIGURE_DEPENDS src/rushlight/operators/[a-z]*.py)
-file(GLOB generator_inputs CONFIGURE_DEPENDS codegen/* src/rushlight/declare/*.py src/rushlight/tensors/*.py)
+file(GLOB generator_inputs CONFIGURE_DEPENDS codegen/* src/rushlight/declare/*.py src/rushlight/tensors/*.py
+  src/rushlight/autograd/*.py)
 list(FILTER generator_inputs EXCLUDE REGEX "__pycache__|rushlight/.*\\.pyi$")
 set(loop_files "")
 foreach(file ${operator_files})

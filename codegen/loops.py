@@ -37,7 +37,7 @@ def _raises(body: list[Statement]) -> bool:
 
 
 class _Pointwise:
-    """One formula for one category. Leading tests of uniform parameters choose among loops, instead of running in one."""
+    """One formula for one category. Leading tests of uniform parameters choose among loops."""
 
     def __init__(self, declaration: Declaration, formula: Function, writer: Writer) -> None:
         self.declaration, self.formula, self.writer = declaration, formula, writer

@@ -118,7 +118,7 @@ class _Scope:
 
     def finish(self, source: ast.FunctionDef | ast.expr, wanted: Kind | None) -> Function:
         self.wanted = wanted
-        statements = source.body if isinstance(source, ast.FunctionDef) else [ast.Return(source)]
+        statements: list[ast.stmt] = source.body if isinstance(source, ast.FunctionDef) else [ast.Return(source)]
         self.function.body = self.block(statements)
         if not always_ends(self.function.body):
             raise self.error(source, "a path through this formula returns nothing")

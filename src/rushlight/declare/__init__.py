@@ -1,4 +1,4 @@
-"""The vocabulary of operator declarations; `docs/operators.md` is the guide. It imports nothing of ours but the core."""
+"""The vocabulary of operator declarations; `docs/operators.md` is the guide. It imports only the core."""
 
 from rushlight._core import (
     Tensor,

@@ -24,7 +24,7 @@ class Family:
     def __call__(self, /, **options: Any) -> Callable[[Declared], Declared]: ...
     def __call__(self, function: Any = None, /, **options: Any) -> Any:
         if function is None:
-            return lambda function: self(function, **options)  # type: ignore[call-overload]
+            return lambda function: self(function, **options)
         name, forms = options.pop("name", function.__name__), options.pop("forms", DEFAULT_FORMS[self._family])
         return publish(Declaration(self._family, function, name, forms, options))
 
