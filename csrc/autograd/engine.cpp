@@ -76,6 +76,8 @@ class Pass {
     return found != tasks_.end() && is_needed(found - tasks_.begin());
   }
 
+  bool has_inputs() const { return !inputs_.empty(); }
+
   static inline thread_local const Pass* running = nullptr;
 
  private:
@@ -201,6 +203,7 @@ class Pass {
 }  // namespace
 
 bool will_reach(const Node* node) { return Pass::running && Pass::running->reaches(node); }
+bool pass_fills_every_leaf() { return Pass::running && !Pass::running->has_inputs(); }
 
 Gradients run_backward(std::span<const Edge> roots, Gradients grads, std::span<const Edge> inputs,
                        PassOptions options) {

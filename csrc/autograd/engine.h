@@ -16,4 +16,7 @@ Gradients run_backward(std::span<const Edge> roots, Gradients grads, std::span<c
 // Whether this thread's innermost running pass sends a gradient to the node.
 bool will_reach(const Node* node);
 
+// Whether that pass is a `backward` without `inputs`.
+bool pass_fills_every_leaf();
+
 }  // namespace rushlight

@@ -148,6 +148,7 @@ void bind_autograd(PyObject* module) {
                    }),
           function("gradient_edge", [](Tensor* tensor) { return edge_object(gradient_edge(tensor)); }),
           function("will_reach", [](Node* node) { return will_reach(node); }),
+          function("pass_fills_every_leaf", [] { return pass_fills_every_leaf(); }),
           function("forget_history", [](Tensor* tensor) { forget_history(tensor); }),
           function("set_retains_grad", [](Tensor* tensor) { tensor->retains_grad = true; }),
           function(

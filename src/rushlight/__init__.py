@@ -19,6 +19,7 @@ from rushlight.tensors.construction import as_tensor, asarray
 from rushlight.tensors.devices import get_default_device
 from rushlight.tensors.dtypes import can_cast, finfo, iinfo, promote_types, result_type, set_default_dtype
 from rushlight.tensors.exchange import from_dlpack, from_numpy, frombuffer, to_dlpack
+from rushlight.tensors.legacy_types import TENSOR_TYPES as _TENSOR_TYPES, set_default_tensor_type
 
 __version__ = "0.1.0"
 
@@ -26,9 +27,13 @@ short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 cfloat, cdouble = complex64, complex128
 newaxis = None
+globals().update(_TENSOR_TYPES)
 
 # Subpackages load on first use, and so do these names, from the module beside each.
 _LAZY = {
+    **dict.fromkeys(
+        ("is_anomaly_enabled", "is_anomaly_check_nan_enabled", "set_anomaly_enabled"), ".autograd.anomaly_mode"
+    ),
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),
     **dict.fromkeys(("save", "load"), ".serialization"),

@@ -118,7 +118,7 @@ def grad(
             grads = (*grads[:position], zeros, *grads[position + 1 :])
         elif found is None and not allow_unused:
             raise RuntimeError(
-                f"grad(): input {position} appears to not have been used in the graph; set allow_unused=True to get None"
+                f"grad(): input {position} appears to not have been used in the graph; allow_unused=True gives None"
             )
     return (
         dict(zip(inputs, grads, strict=True)) if type(inputs) is not Tensor and isinstance(inputs, Mapping) else grads

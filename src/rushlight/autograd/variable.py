@@ -1,0 +1,21 @@
+"""`Variable`, from the time when only wrapped tensors had gradients."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight.declare import Tensor, ops
+
+
+class _AnyTensor(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Tensor)
+
+
+class Variable(metaclass=_AnyTensor):
+    """Makes a new leaf that shares a tensor's elements. Every tensor counts as an instance."""
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = False) -> Any:
+        if not isinstance(data, Tensor | None):
+            raise TypeError(f"Variable(): expected a tensor, got {type(data).__name__}")
+        return (ops.empty(0) if data is None else data.detach()).requires_grad_(requires_grad)
