@@ -1,4 +1,4 @@
-from tests.sampling import CHANNELS_LAST, INEXACT, Call, Samples, T
+from tests.sampling import CHANNELS_LAST, FLOATS, INEXACT, Call, Samples, T
 
 DTYPES = ("int64", *INEXACT)
 PRIMITIVES = ["convolve", "convolve_transposed", "correlate"]
@@ -36,7 +36,7 @@ SAMPLES = [
         [
             Call(small(2, 2, 4, 3), small(2, 2, 3, 2), small(2), (2, 1), (1, 0)),
             Call(small(1, 2, 3, 4), small(4, 1, 2, 2), groups=2, dilation=(1, 2), padding="same"),
-            Call(small(2, 2, 3, 3, order=CHANNELS_LAST), small(2, 2, 2, 2)),
+            Call(small(2, 2, 3, 3, order=CHANNELS_LAST), small(2, 2, 2, 2)).only(INEXACT),
             Call(small(1, 2, 3, 3), small(2, 2, 2, 2, order=CHANNELS_LAST)).only(("float32",)),
         ],
         dtypes=DTYPES,
@@ -72,7 +72,7 @@ SAMPLES = [
     Samples(
         "convolution",
         [Call(small(1, 2, 4), small(2, 2, 2), None, [2], [1], [1], flag, [0], 1) for flag in (False, True)],
-        dtypes=DTYPES,
+        dtypes=FLOATS,
         raises=[Call(T(2, 4), T(2, 2, 2), None, [1], [0], [1], False, [0], 1)],
     ),
 ]

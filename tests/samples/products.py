@@ -88,7 +88,7 @@ SAMPLES = [
     ),
     Samples(
         "addbmm",
-        scaled_sums(T(2, 3, 4, low=0, high=1), T(2, 4, 2), result=(3, 2)),
+        [Call(T(3, 2), T(2, 3, 2), T(2, 2, 2), beta=beta, alpha=alpha) for beta, alpha in ((1, 1), (0, 2), (2, 3))],
         dtypes=NUMBERS,
         raises=[Call(T(2), T(2, 3, 4), T(2, 3, 2))],
         tolerance=4,  # PyTorch rounds halves after each matrix of the batch

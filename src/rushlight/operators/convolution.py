@@ -55,7 +55,8 @@ def _plain_convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: I
     patches = patches.permute(0, 1, *range(dims + 2, 2 * dims + 2), *range(2, dims + 2))
     columns = patches.reshape(batch, groups, depth, math.prod(size))
     maps = (weight.reshape(groups, features // groups, depth) @ columns).reshape(batch, features, *size)
-    return maps if bias is None else maps + _per_channel(bias, maps.ndim)
+    maps = maps if bias is None else maps + _per_channel(bias, maps.ndim)
+    return maps.contiguous(memory_format=_format_of(images, weight))
 
 
 def _padded(tensor: Tensor, dim: int, before: int, after: int) -> Tensor:
@@ -68,12 +69,13 @@ def _padded(tensor: Tensor, dim: int, before: int, after: int) -> Tensor:
 def _plain_convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, walk: Any) -> Tensor:
     """Spread the positions out by the stride, and convolve with the mirrored weights."""
     stride, padding, dilation, groups = walk
-    dims = range(2, maps.ndim)
+    dims, layout = range(2, maps.ndim), _format_of(maps, weight)
     for dim in dims:
         maps = _padded(maps.unsqueeze(dim + 1), dim + 1, 0, stride[dim - 2] - 1).flatten(dim, dim + 1)
     rest = tuple(dilation[dim - 2] * (weight.shape[dim] - 1) - padding[dim - 2] for dim in dims)
     mirrored = _swap_within_groups(weight, groups).flip(tuple(dims))
-    return _plain_convolve(maps, mirrored, bias, size, ((1,) * len(size), rest, dilation, groups))
+    images = _plain_convolve(maps, mirrored, bias, size, ((1,) * len(size), rest, dilation, groups))
+    return images.contiguous(memory_format=layout)
 
 
 def _plain_correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:

@@ -69,7 +69,7 @@ def _linear_weight_grad(grad: Tensor, input: Tensor, weight_shape: tuple[int, ..
 
 @primitive(
     native=True,
-    forms="functional",
+    forms="functional out",
     grads={"input": _linear_input_grad, "weight": _linear_weight_grad, "bias": lambda grad: grad},
     node="AddmmBackward0",
 )
