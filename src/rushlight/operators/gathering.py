@@ -18,6 +18,7 @@ from rushlight.declare import (
     ops,
     output,
     primitive,
+    promote_types,
     updated,
     wrap_dim,
 )
@@ -223,15 +224,13 @@ def _neutral(like: Tensor, mode: int) -> Scalar:
     """The value that leaves any other unchanged when they are combined."""
     if mode in (ADD, MULTIPLY):
         return 0 if mode == ADD else 1
-    if like.is_floating_point() or like.is_complex():
-        least, most = -math.inf, math.inf
-    elif like.dtype is bool_:
-        least, most = False, True
-    else:
-        span = 256 ** like.element_size()
-        least = -span // 2 if like.is_signed() else 0
-        most = least + span - 1
-    return least if mode == MAXIMUM else most
+    if like.dtype is bool_:
+        return mode == MINIMUM
+    if like.is_floating_point():
+        return -math.inf if mode == MAXIMUM else math.inf
+    span = 256 ** like.element_size()
+    least = -span // 2 if like.is_signed() else 0
+    return least if mode == MAXIMUM else least + span - 1
 
 
 def _head_count(own: Tensor, dim: int, index: Tensor, arriving: Tensor, include_self: bool) -> Tensor:
@@ -311,7 +310,7 @@ def scatter_reduce(
     check_same_dtype(input, src)
     # The total may not fit in the dtype that holds the mean.
     inexact = input.is_floating_point() or input.is_complex()
-    wide = ops.promote_types(input.dtype, float32) if inexact else int64
+    wide = promote_types(input.dtype, float32) if inexact else int64
     total = input.to(wide).scatter_reduce(dim, index, src.to(wide), "sum", include_self=include_self)
     count = _head_count(_everything(input), dim, index, _everything(index), include_self)
     return (total / count if inexact else total // count).to(input.dtype)

@@ -10,7 +10,6 @@ from rushlight.declare import (
     Options,
     Scalar,
     Tensor,
-    complex64,
     complex128,
     float64,
     get_default_dtype,
@@ -74,7 +73,7 @@ def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple
     first, last = (bound.item() if isinstance(bound, Tensor) else bound for bound in (start, end))
     is_complex = isinstance(first + last, complex)
     default = get_default_dtype()
-    dtype = options["dtype"] = options["dtype"] or (ops.promote_types(default, complex64) if is_complex else default)
+    dtype = options["dtype"] = options["dtype"] or (default.to_complex() if is_complex else default)
     if steps < 0:
         raise RuntimeError(f"expected 0 or more steps, got {steps}")
     if is_complex and not dtype.is_complex:

@@ -142,13 +142,13 @@ def hermitian_transpose(input: Tensor) -> Tensor:
     return input.mT.conj()
 
 
-@composite
+@view(forms="function method inplace", grads={"input": lambda grad, dim0, dim1: grad.transpose(dim0, dim1)})
 def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """The same as `transpose`."""
     return input.transpose(dim0, dim1)
 
 
-@composite
+@view(forms="function method inplace", grads={"input": lambda grad, axis0, axis1: grad.transpose(axis0, axis1)})
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """The same as `transpose`."""
     return input.transpose(axis0, axis1)
