@@ -1,0 +1,60 @@
+# Each target sets up what it needs in .venv. Only test, bench and sanitize install PyTorch.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+CMAKE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python
+CXX_FILES = $(shell find csrc -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo build test bench lint format sanitize clean
+
+demo: build
+	$(BIN)/python -m rushlight examples/train_gpt.py
+
+# The libraries and stubs are put beside the Python source, so that editing Python needs no rebuild.
+build: .venv/has-tools
+	@test -f build/release/build.ninja || $(CMAKE) -S . -B build/release
+	cmake --build build/release
+	@cmake --install build/release --prefix src > /dev/null
+
+test: build .venv/has-test
+	$(BIN)/python -m pytest -q -n auto
+
+bench: build .venv/has-test
+	$(BIN)/python benchmarks/run.py
+
+lint: build .venv/has-lint
+	ruff check .
+	ruff format --check .
+	clang-format --dry-run --Werror $(CXX_FILES)
+	mypy
+
+format: .venv/has-lint
+	ruff check --fix-only .
+	ruff format .
+	clang-format -i $(CXX_FILES)
+
+# The core's tests under AddressSanitizer and UBSan, on a copy of the package built for the baseline instruction set.
+sanitize: .venv/has-test
+	$(CMAKE) -S . -B build/sanitize -DRUSHLIGHT_SANITIZE=ON -DRUSHLIGHT_ISAS=baseline
+	cmake --build build/sanitize
+	rm -rf build/sanitize/site && mkdir build/sanitize/site && cp -R src/rushlight build/sanitize/site
+	rm -f build/sanitize/site/rushlight/*.so
+	cmake --install build/sanitize --prefix build/sanitize/site > /dev/null
+	PYTHONPATH=$(CURDIR)/build/sanitize/site PYTHONMALLOC=malloc \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	  $(BIN)/python -m pytest -q -n auto -m core --capture=sys
+
+clean:
+	rm -rf build src/rushlight/*.so
+
+.venv/has-tools: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --upgrade "pip>=23.1" cmake ninja "scikit-build-core>=0.11"
+	$(PIP) --no-build-isolation --editable . -C wheel.cmake=false -C editable.mode=inplace
+	@touch $@
+
+.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-tools
+	$(PIP) --no-build-isolation --editable ".[$*]" -C wheel.cmake=false -C editable.mode=inplace
+	@touch $@
