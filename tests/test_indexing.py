@@ -267,3 +267,23 @@ def test_numpy_scalars_and_arrays_as_subscripts():
 def test_linspace_meets_both_bounds_however_far_apart():
     assert rushlight.linspace(0.1, 0.7, 7, dtype=rushlight.float64)[::6].tolist() == [0.1, 0.7]
     assert rushlight.linspace(-(2.0**127), 2.0**127, 3).tolist() == [-(2.0**127), 0, 2.0**127]
+
+
+def test_out_is_refused_only_where_it_certainly_overlaps_an_input():
+    frame = rushlight.arange(8).view(2, 4)
+    rushlight.cat([frame[:, :1], frame[:, :1]], 1, out=frame[:, 2:])
+    assert frame.tolist() == [[0, 1, 0, 0], [4, 5, 4, 4]]
+    with pytest.raises(RuntimeError, match="shares memory"):
+        rushlight.cat([frame[1:], frame[:1]], out=frame)
+
+
+def test_gather_refuses_an_out_of_another_dtype():
+    with pytest.raises(RuntimeError, match="destination of dtype"):
+        rushlight.gather(rushlight.ones(2), 0, rushlight.tensor([0]), out=rushlight.ones(1).double())
+
+
+def test_a_factory_takes_the_dtype_of_its_out():
+    out = rushlight.empty(0, dtype=rushlight.float64)
+    assert rushlight.arange(0.1, 0.25, 0.1, out=out).tolist() == [0.1, 0.2]
+    with pytest.raises(RuntimeError, match="out= has dtype"):
+        rushlight.arange(2, dtype=rushlight.int32, out=out)

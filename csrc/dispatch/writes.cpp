@@ -50,19 +50,24 @@ void protect_inputs(Call& call, Tensor* written) {
     if ((call.in_place && i == 0) || !shares_memory(input, written)) return false;
     // A formula reads each element before it writes that same one.
     if (call.op->family == Family::kPointwise && shows_same_elements(input, written)) return false;
-    require(!call.op->refuses_overlap, "an input shares memory with the tensor that is written to; clone it first");
+    // Only between dense tensors is the overlap certain: others may interleave.
+    require(!call.op->refuses_overlap || !is_dense(*input) || !is_dense(*written),
+            "an input shares memory with the tensor that is written to; clone it first");
     return true;
   });
 }
 
-void deliver_one(Tensor* result, Tensor* destination, bool in_place) {
+void deliver_one(Tensor* result, Tensor* destination, const Call& call) {
   if (result == destination) return;
+  require(result->dtype == destination->dtype || attribute(call.op->declaration, "refuses_cast").get() != Py_True,
+          "expected a destination of dtype ", result->dtype, ", got ", destination->dtype);
   require(can_cast(result->dtype, destination->dtype), "a result of type ", result->dtype,
           " can't be cast to the destination's type, ", destination->dtype);
   require(result->device() == destination->device(), "the result is on ", result->device(),
           " but its destination is on ", destination->device());
   if (result->sizes != destination->sizes) {
-    require(!in_place, "a result of shape ", result->sizes, " does not fit in place into shape ", destination->sizes);
+    require(!call.in_place, "a result of shape ", result->sizes, " does not fit in place into shape ",
+            destination->sizes);
     if (destination->numel)
       check_status(
           PyErr_WarnEx(PyExc_UserWarning, "an out= tensor that had elements was resized to fit the result", 1));
@@ -110,7 +115,7 @@ void deliver(PyObject* result, Call& call) {
                            " tensors for out=, got ", destinations.size());
   for (size_t i = 0; i < results.size(); ++i) {
     require<ErrorKind::Type>(is_tensor(results[i]), "this call's result is not a tensor, so it has no destination");
-    deliver_one(as_tensor(results[i]), as_tensor(destinations[i]), call.in_place);
+    deliver_one(as_tensor(results[i]), as_tensor(destinations[i]), call);
   }
 }
 

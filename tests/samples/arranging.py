@@ -21,6 +21,11 @@ SAMPLES = [
     Samples("column_stack", [*PILES, Call([T(2), T(2, 3)])], raises=BAD_PILES),
     Samples("cartesian_prod", [Call(T(2), T(3), T(1)), Call(T(2)), Call(T(0), T(2))], raises=[Call(T(), T(2))]),
     Samples(
+        "combinations",
+        [Call(T(4)), Call(T(5), 3), Call(T(3), 4, True), Call(T(2), 1), Call(T(2), 3), Call(T(2), 0)],
+        raises=[Call(T(2, 2)), Call(T(2), -1)],
+    ),
+    Samples(
         "Tensor.repeat",
         [Call(T(2, 3), 2, 1), Call(T(2, 1), (2, 3, 2)), Call(T(2), 1), Call(T(2), 0, 2), Call(T(), ()), Call(T(0), 3)],
         raises=[Call(T(2, 2), 2), Call(T(2), -1), Call(T(4), 2**62)],

@@ -132,6 +132,11 @@ SAMPLES = [
         ],
         data_dependent=True,
     ),
+    Samples(
+        "nonzero_static",
+        [Call(T(3, 4), size=2), Call(T(3), size=5, fill_value=7), Call(T(), size=1)],
+        raises=[Call(T(3), size=-1)],
+    ),
     Samples("argwhere", [Call(T(3, 4)), Call(T())], data_dependent=True),
     Samples(
         "masked_select",

@@ -18,6 +18,15 @@ SAMPLES = [
     Samples("transpose_copy", [Call(T(2, 3, 4), 0, 2)]),
     Samples("unfold_copy", [Call(T(5), 0, 3, 1)]),
     Samples("unsqueeze_copy", [Call(T(2, 3), 1)]),
+    Samples("unbind_copy", [Call(T(2, 3), 1)]),
+    Samples("split_with_sizes_copy", [Call(T(2, 3), (1, 2), 1)]),
+    Samples(
+        "as_strided_scatter",
+        [Call(T(3, 3), T(2, 2), (2, 2), (1, 2), 1)],
+        dtypes=ORDERED,
+        raises=[Call(T(3), T(2), (2,), (3,))],
+        layout_dependent=True,
+    ),
     Samples("view_copy", [Call(T(2, 3), (3, -1))]),
     Samples(
         "select_scatter",

@@ -54,7 +54,13 @@ SAMPLES = [
     Samples(
         "narrow",
         [Call(T(3, 4), 1, 1, 2), Call(T(3, 4), -2, -2, 2), Call(T(3), 0, 3, 0)],
-        raises=[Call(T(3), 0, 2, 2), Call(T(3), 0, 4, 0), Call(T(3), 0, 0, -1), Call(T(), 0, 0, 1)],
+        raises=[
+            Call(T(3), 0, 2, 2),
+            Call(T(3), 0, 4, 0),
+            Call(T(3), 0, 0, -1),
+            Call(T(), 0, 0, 1),
+            Call(T(3), 0, T(), 1),
+        ],
     ),
     Samples("unsqueeze", [Call(T(2, 3), 0), Call(TRANSPOSED, -1), Call(T(), 0)], raises=[Call(T(2), 2)]),
     Samples(

@@ -29,6 +29,7 @@ class Declaration:
     decomposition: Callable[..., Any] | None = None
     mutates: Sequence[str] = ()
     refuses_overlap: bool = False
+    refuses_cast: bool = False
     fills: bool = False
     # Of formulas. The build reads `dtypes` and `wide`.
     dtypes: str = ""

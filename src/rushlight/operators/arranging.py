@@ -73,6 +73,27 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return tensors[0] if len(tensors) == 1 else stack(ops.meshgrid(tensors), -1).flatten(0, -2)
 
 
+@composite(forms="function")
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """A row for each way to choose `r` elements of a vector, in their order."""
+    if input.ndim != 1 or r < 0:
+        raise RuntimeError(f"expected a vector and an r of 0 or more, got shape {list(input.shape)} and {r}")
+    length = len(input)
+    # Choices with replacement are choices without from a longer vector, once the kth of each is moved back by k.
+    spare = length - 1 if with_replacement else length - r
+    if not r:
+        return input.new_empty(0)
+    if spare < 0:
+        return input[:0].view(0, r)
+    chosen = ops.arange(spare + 1, device="cpu").unsqueeze(1)
+    for _ in range(1, r):
+        counts = spare + 1 - chosen[:, -1]
+        rows = ops.repeat_interleave(counts)
+        following = ops.arange(len(rows), device="cpu") - counts.cumsum(0)[rows] + spare + 1
+        chosen = ops.column_stack((chosen[rows], following))
+    return input[chosen if with_replacement else chosen + ops.arange(r, device="cpu")]
+
+
 # Repeating.
 
 

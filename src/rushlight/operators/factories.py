@@ -113,6 +113,12 @@ def _cat_grad(grad: Tensor, tensors_shape: tuple[Ints, ...], dim: int) -> Tensor
     return [grad.new_zeros(0) if shape == (0,) else next(pieces) for shape in tensors_shape]
 
 
-@primitive(native=True, forms="function out", aliases=("concat", "concatenate"), grads={"tensors": _cat_grad})
+@primitive(
+    native=True,
+    forms="function out",
+    aliases=("concat", "concatenate"),
+    refuses_overlap=True,
+    grads={"tensors": _cat_grad},
+)
 def cat(tensors: Tensors, dim: int = 0) -> Tensor:
     """The tensors, joined along a dimension that they all have."""

@@ -124,6 +124,7 @@ def _from_corner(part: Tensor, shape: tuple[int, ...]) -> Tensor:
 @primitive(
     forms="function method out",
     refuses_overlap=True,
+    refuses_cast=True,
     grads={"input": lambda grad, input_shape, dim, index: grad.new_zeros(input_shape).scatter_add_(dim, index, grad)},
 )
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
@@ -336,7 +337,7 @@ def _index_select_grad(grad: Tensor, input_shape: tuple[int, ...], dim: int, ind
     return grad.new_zeros(input_shape).index_add_(dim, index, grad)
 
 
-@primitive(forms="function method out", grads={"input": _index_select_grad})
+@primitive(forms="function method out", refuses_cast=True, grads={"input": _index_select_grad})
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices of `input` along `dim` that the vector `index` names."""
     dim = wrap_dim(dim, input.ndim)

@@ -300,7 +300,7 @@ def _take_grad(grad: Tensor, input_shape: tuple[int, ...], index: Tensor) -> Ten
     return _index_grad(grad, (math.prod(input_shape),), (index,), None).view(input_shape)
 
 
-@primitive(forms="function method out", refuses_overlap=True, grads={"input": _take_grad})
+@primitive(forms="function method out", refuses_overlap=True, refuses_cast=True, grads={"input": _take_grad})
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at the row-major positions in `index`."""
     _check_positions(index)
@@ -338,11 +338,21 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return argwhere(input)
 
 
+@primitive
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """`argwhere`, cut or padded with `fill_value` to exactly `size` rows."""
+    out = input.new_full((size, input.ndim), fill_value, dtype=int64)
+    if not input.is_meta:
+        found = argwhere(input)[:size]
+        out[: len(found)] = found
+    return out
+
+
 def _masked_select_grad(grad: Tensor, input_shape: tuple[int, ...], mask: Tensor) -> Tensor:
     return grad.new_zeros(broadcast_shapes(input_shape, mask.shape)).masked_scatter_(mask, grad)
 
 
-@primitive(forms="function method out", refuses_overlap=True, grads={"input": _masked_select_grad})
+@primitive(forms="function method out", refuses_overlap=True, refuses_cast=True, grads={"input": _masked_select_grad})
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where `mask` is true. The two are broadcast together."""
     _check_bools(mask)

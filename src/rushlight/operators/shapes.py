@@ -196,7 +196,7 @@ def sum_to_size(input: Tensor, size: Shape) -> Tensor:
     if extra < 0 or any(small not in (1, large) for small, large in zip(size, input.shape[extra:], strict=True)):
         raise RuntimeError(f"expected a size that broadcasts to {list(input.shape)}, got {list(size)}")
     dims = [dim for dim in range(input.ndim) if dim < extra or size[dim - extra] != input.shape[dim]]
-    return input.sum(dims, keepdim=True).view(size) if dims else input
+    return input.sum(dims, keepdim=True).view(size) if dims or not size else input
 
 
 @composite(forms="function")

@@ -89,6 +89,18 @@ def view_copy(input: Tensor, size: Ints) -> Tensor:
     return _copy(input.reshape(size))
 
 
+@composite(forms="function out")
+def unbind_copy(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Contiguous copies of `unbind`."""
+    return tuple(map(_copy, input.unbind(dim)))
+
+
+@composite(forms="function out")
+def split_with_sizes_copy(input: Tensor, split_sizes: Ints, dim: int = 0) -> tuple[Tensor, ...]:
+    """Contiguous copies of `split_with_sizes`."""
+    return tuple(map(_copy, input.split_with_sizes(split_sizes, dim)))
+
+
 def _replace(whole: Tensor, part: Tensor, src: Tensor) -> Tensor:
     if src.shape != part.shape:
         raise RuntimeError(f"expected a source of shape {list(part.shape)}, got {list(src.shape)}")
@@ -117,3 +129,13 @@ def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0,
     """A copy of `input` with `src` in place of what `diagonal` would show."""
     out = input.clone()
     return _replace(out, out.diagonal(offset, dim1, dim2), src)
+
+
+@composite
+def as_strided_scatter(
+    input: Tensor, src: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None
+) -> Tensor:
+    """A copy of `input` with `src` in place of what `as_strided` would show."""
+    cells = input.untyped_storage().nbytes() // input.element_size()
+    out = input.as_strided((cells,), (1,), 0).clone().as_strided(input.shape, input.stride(), input.storage_offset())
+    return _replace(out, out.as_strided(size, stride, storage_offset), src)

@@ -130,6 +130,15 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return ops.slice(input, dim, start, start + length)
 
 
+@composite(name="narrow.tensor")
+def narrow_from_tensor(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
+    """`narrow`, with the start in a 0-dimensional tensor."""
+    position = None if start.ndim else start.item()
+    if type(position) is not int:
+        raise RuntimeError(f"expected a 0-dimensional integer start, got {start.dtype} of shape {list(start.shape)}")
+    return narrow(input, dim, position, length)
+
+
 @view(native=True, forms=_RESHAPING, grads={"input": lambda grad, dim: grad.squeeze(dim)})
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dimension of size 1 at `dim`."""
