@@ -24,7 +24,7 @@ __all__ += modules.__all__
 
 if TYPE_CHECKING:
     from rushlight.nn import utils
-    from rushlight.nn.modules import *  # noqa: F403
+    from rushlight.nn.modules import *
     from rushlight.nn.parallel import DataParallel
 else:
     __getattr__ = submodule_loader(__name__, dict.fromkeys(modules.__all__, ".modules") | {"DataParallel": ".parallel"})

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rushlight.declare.published import functional as F
-
 import rushlight
 from rushlight import Tensor
+from rushlight.declare.published import functional as F
 
 
 def _require(condition: bool, requirement: str, *tensors: Tensor) -> None:

@@ -7,28 +7,28 @@ from typing import TYPE_CHECKING
 from rushlight.lazy import submodule_loader
 
 if TYPE_CHECKING:
-    from rushlight.nn.modules.activation import *  # noqa: F403
-    from rushlight.nn.modules.adaptive import *  # noqa: F403
-    from rushlight.nn.modules.batchnorm import *  # noqa: F403
-    from rushlight.nn.modules.channelshuffle import *  # noqa: F403
-    from rushlight.nn.modules.container import *  # noqa: F403
-    from rushlight.nn.modules.conv import *  # noqa: F403
-    from rushlight.nn.modules.distance import *  # noqa: F403
-    from rushlight.nn.modules.dropout import *  # noqa: F403
-    from rushlight.nn.modules.flatten import *  # noqa: F403
-    from rushlight.nn.modules.fold import *  # noqa: F403
-    from rushlight.nn.modules.instancenorm import *  # noqa: F403
-    from rushlight.nn.modules.linear import *  # noqa: F403
-    from rushlight.nn.modules.loss import *  # noqa: F403
-    from rushlight.nn.modules.module import *  # noqa: F403
-    from rushlight.nn.modules.normalization import *  # noqa: F403
-    from rushlight.nn.modules.padding import *  # noqa: F403
-    from rushlight.nn.modules.pixelshuffle import *  # noqa: F403
-    from rushlight.nn.modules.pooling import *  # noqa: F403
-    from rushlight.nn.modules.rnn import *  # noqa: F403
-    from rushlight.nn.modules.sparse import *  # noqa: F403
-    from rushlight.nn.modules.transformer import *  # noqa: F403
-    from rushlight.nn.modules.upsampling import *  # noqa: F403
+    from rushlight.nn.modules.activation import *
+    from rushlight.nn.modules.adaptive import *
+    from rushlight.nn.modules.batchnorm import *
+    from rushlight.nn.modules.channelshuffle import *
+    from rushlight.nn.modules.container import *
+    from rushlight.nn.modules.conv import *
+    from rushlight.nn.modules.distance import *
+    from rushlight.nn.modules.dropout import *
+    from rushlight.nn.modules.flatten import *
+    from rushlight.nn.modules.fold import *
+    from rushlight.nn.modules.instancenorm import *
+    from rushlight.nn.modules.linear import *
+    from rushlight.nn.modules.loss import *
+    from rushlight.nn.modules.module import *
+    from rushlight.nn.modules.normalization import *
+    from rushlight.nn.modules.padding import *
+    from rushlight.nn.modules.pixelshuffle import *
+    from rushlight.nn.modules.pooling import *
+    from rushlight.nn.modules.rnn import *
+    from rushlight.nn.modules.sparse import *
+    from rushlight.nn.modules.transformer import *
+    from rushlight.nn.modules.upsampling import *
 
 _FAMILIES = {
     "activation": (

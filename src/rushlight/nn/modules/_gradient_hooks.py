@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rushlight.autograd import Function
-
 import rushlight
 from rushlight import Tensor
+from rushlight.autograd import Function
 from rushlight.nn.modules import _hooks
 
 if TYPE_CHECKING:

@@ -7,8 +7,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from rushlight.utils.hooks import RemovableHandle
-
 import rushlight
 from rushlight import Tensor
 from rushlight.nn.modules import _hooks, _mirrors
@@ -37,6 +35,7 @@ from rushlight.nn.modules._hooks import (
 from rushlight.nn.modules._loading import _IncompatibleKeys, load_tensor, load_tree
 from rushlight.nn.modules._mirrors import CALL_HOOKS, MEMBERS, members
 from rushlight.nn.parameter import Buffer, Parameter, is_lazy
+from rushlight.utils.hooks import RemovableHandle
 
 __all__ = [
     "Module",
