@@ -14,6 +14,15 @@ T* immortal(std::vector<T> table) {
   return (new std::vector<T>(std::move(table)))->data();
 }
 
+// Makes attribute reads skip the class's `__getattr__`, whose mere presence slows all of them. `super()` still finds
+// it.
+void bypass_getattr(PyObject* object) {
+  PyTypeObject* type = reinterpret_cast<PyTypeObject*>(object);
+  require<ErrorKind::Type>(PyType_Check(object) && PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE), "expected a class");
+  type->tp_getattro = PyObject_GenericGetAttr;
+  PyType_Modified(type);
+}
+
 }  // namespace
 
 PyTypeObject* add_type(PyObject* module, TypeDescription description) {
@@ -67,6 +76,7 @@ PyMODINIT_FUNC PyInit__core() {
     add_object(module, "supplied", Supplied::table = own(PyDict_New()).release());
     for (const auto bind : {bind_tags, bind_storage, bind_tensor, bind_dispatcher, bind_autograd, bind_dlpack})
       bind(module);
+    add_functions(module, {function("bypass_getattr", [](PyObject* type) { bypass_getattr(type); })});
     return module;
   });
 }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import rushlight
 from rushlight import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init as initialisers
@@ -259,14 +258,14 @@ class Sigmoid(Module):
     """`1 / (1 + exp(-x))`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return rushlight.sigmoid(input)
+        return F.sigmoid(input)
 
 
 class Tanh(Module):
     """The hyperbolic tangent."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return rushlight.tanh(input)
+        return F.tanh(input)
 
 
 class LogSigmoid(Module):

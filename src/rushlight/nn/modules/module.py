@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import rushlight
-from rushlight import Tensor
+from rushlight import Tensor, _core
 from rushlight.nn.modules import _hooks, _mirrors
 from rushlight.nn.modules._conversion import converted, converter
 from rushlight.nn.modules._hooks import (
@@ -106,6 +106,15 @@ class Module:
         state.update(_mirrors.initial_state(self))
         if self.call_super_init:
             super().__init__(*args, **kwargs)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # With every member mirrored, `__getattr__` has nothing left to find. A subclass with its own way of reading
+        # attributes, or of restoring them, may still depend on it.
+        if all(
+            getattr(cls, name) is getattr(Module, name) for name in ("__getattr__", "__getattribute__", "__setstate__")
+        ):
+            _core.bypass_getattr(cls)
 
     # Calling
 
