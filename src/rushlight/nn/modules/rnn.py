@@ -8,14 +8,18 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor
+from rushlight.declare import ops
 from rushlight.nn import functional as F
 from rushlight.nn import init
-from rushlight.nn.modules._recurrence import CELLS, State, Weights, run_layer
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.utils import add_parameter, shows
 from rushlight.nn.utils.rnn import PackedSequence
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
+
+State = Sequence[Tensor]  # the hidden state, followed in an LSTM by the cell state
+
+_GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 
 def _plain_mode(nonlinearity: str, error: type[Exception]) -> str:
@@ -70,8 +74,8 @@ class RNNBase(_Recurrent):
         for name, size in {"input_size": input_size, "hidden_size": hidden_size, "num_layers": num_layers}.items():
             if size < 1:
                 raise ValueError(f"{name} must be positive, got {size}")
-        if mode not in CELLS:
-            raise ValueError(f"mode must be one of {list(CELLS)}, got {mode!r}")
+        if mode not in _GATES:
+            raise ValueError(f"mode must be one of {list(_GATES)}, got {mode!r}")
         if isinstance(dropout, bool) or not 0 <= dropout <= 1:
             raise ValueError(f"dropout must be a probability, got {dropout}")
         if not 0 <= proj_size < (hidden_size if mode == "LSTM" else 1):
@@ -80,7 +84,7 @@ class RNNBase(_Recurrent):
         self.num_layers, self.bidirectional, self.dropout = num_layers, bidirectional, float(dropout)
         self.bias, self.batch_first = bias, batch_first
 
-        rows, emitted = CELLS[mode].gates * hidden_size, proj_size or hidden_size
+        rows, emitted = _GATES[mode] * hidden_size, proj_size or hidden_size
         directions = ("", "_reverse") if bidirectional else ("",)
         self._all_weights: list[list[str]] = []
         for layer in range(num_layers):
@@ -121,9 +125,13 @@ class RNNBase(_Recurrent):
             outputs = []
             for direction in range(directions):
                 index = layer * directions + direction
-                weights = Weights(**{name.partition("_l")[0]: getattr(self, name) for name in self._all_weights[index]})
+                weights = {name.partition("_l")[0]: getattr(self, name) for name in self._all_weights[index]}
+                projected = F.linear(rows, weights["weight_ih"], weights.get("bias_ih"))
+                recurrent = weights["weight_hh"], weights.get("bias_hh"), weights.get("weight_hr")
                 start = [part[index] for part in initial]
-                output, state = run_layer(self.mode, rows, batch_sizes, start, weights, reverse=bool(direction))
+                output, *state = ops.recurrent_layer(
+                    projected, start, *recurrent, batch_sizes, self.mode, direction == 1
+                )
                 outputs.append(output)
                 last.append(state)
             rows = rushlight.cat(outputs, 1) if self.bidirectional else outputs[0]
@@ -230,7 +238,7 @@ class RNNCellBase(_Recurrent):
         self._check_features(input)
         state = self._initial_state(hx, input, [(*input.shape[:-1], self.hidden_size)] * (1 + (mode == "LSTM")))
         projected = F.linear(input, self.weight_ih, self.bias_ih)
-        return CELLS[mode].step(projected, F.linear(state[0], self.weight_hh, self.bias_hh), state)
+        return ops.recurrent_step(projected, F.linear(state[0], self.weight_hh, self.bias_hh), state, mode)
 
     extra_repr = shows("{input_size}, {hidden_size}", ("bias", True))
 
