@@ -287,3 +287,9 @@ def test_a_factory_takes_the_dtype_of_its_out():
     assert rushlight.arange(0.1, 0.25, 0.1, out=out).tolist() == [0.1, 0.2]
     with pytest.raises(RuntimeError, match="out= has dtype"):
         rushlight.arange(2, dtype=rushlight.int32, out=out)
+
+
+def test_as_strided_scatter_passes_no_gradient_to_what_it_replaces():
+    leaf = rushlight.ones(4, requires_grad=True)
+    leaf.as_strided_scatter(rushlight.ones(2), (2,), (2,), 1).sum().backward()
+    assert leaf.grad.tolist() == [1, 0, 1, 0]

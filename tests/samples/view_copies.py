@@ -22,7 +22,7 @@ SAMPLES = [
     Samples("split_with_sizes_copy", [Call(T(2, 3), (1, 2), 1)]),
     Samples(
         "as_strided_scatter",
-        [Call(T(3, 3), T(2, 2), (2, 2), (1, 2), 1)],
+        [Call(T(3, 3, grad=False), T(2, 2), (2, 2), (1, 2), 1)],  # PyTorch's gradient of the input is wrong
         dtypes=ORDERED,
         raises=[Call(T(3), T(2), (2,), (3,))],
         layout_dependent=True,

@@ -338,7 +338,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return argwhere(input)
 
 
-@primitive
+@primitive(forms="function method out")
 def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """`argwhere`, cut or padded with `fill_value` to exactly `size` rows."""
     out = input.new_full((size, input.ndim), fill_value, dtype=int64)
