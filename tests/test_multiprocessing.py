@@ -45,6 +45,18 @@ def test_a_tensor_put_in_a_queue_is_shared_from_then_on():
     assert tensor.is_shared() and tensor.tolist() == [0, 5, 5]
 
 
+def test_a_shared_mapping_of_a_file_stays_on_that_file(tmp_path):
+    storage = rushlight.UntypedStorage.from_file(str(tmp_path / "bytes"), shared=True, nbytes=2)
+    assert storage.is_shared()
+    pickle.loads(ForkingPickler.dumps(storage.share_memory_())).fill_(7)
+    assert (tmp_path / "bytes").read_bytes() == bytes([7, 7])
+
+
+def test_a_tensor_with_a_graph_is_refused():
+    with pytest.raises(RuntimeError, match="detach"):
+        ForkingPickler.dumps(rushlight.ones(1, requires_grad=True) * 2)
+
+
 def test_memory_that_arrives_twice_has_one_address():
     tensor = rushlight.ones(3, dtype=rushlight.int16)
     first, second = (pickle.loads(ForkingPickler.dumps(tensor)) for _ in range(2))

@@ -122,7 +122,7 @@ class PerParameterOptimizer(Optimizer):
             grad = param.grad
             if grad is None:
                 continue
-            state = states.get(param)
+            state: Any = states.get(param)
             if not state:
                 if state := self._initial_state(param, group):
                     states[param] = state

@@ -42,8 +42,14 @@ class _StorageMethods:
                 if not shared:
                     raise RuntimeError(f"from_file(): {nbytes} bytes were asked for, but {filename} has {size}")
                 os.ftruncate(descriptor, nbytes)
-            access = mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY
-            return _core.storage_over(mmap.mmap(descriptor, nbytes, access=access)) if nbytes else UntypedStorage()
+            if not nbytes:
+                return UntypedStorage()
+            if not shared:
+                return _core.storage_over(mmap.mmap(descriptor, nbytes, access=mmap.ACCESS_COPY))
+            # As shared memory, or sending it to another process would move it away from the file.
+            from rushlight.multiprocessing.shared_memory import SharedFile
+
+            return _core.storage_over(SharedFile(os.dup(descriptor)).mapping(nbytes))
         finally:
             os.close(descriptor)
 

@@ -59,7 +59,7 @@ class Fetcher:
         return self.collate_fn(samples_at(self.dataset, keys))
 
     def _from_stream(self, stream: Iterator[Any], count: int) -> Any:
-        samples = []
+        samples: list[Any] = []
         # Not a `for` over the stream, which would call `__iter__` on an iterator that may restart there or lack it.
         while len(samples) < count and (sample := next(stream, EndOfData)) is not EndOfData:
             samples.append(sample)

@@ -13,8 +13,8 @@ import struct
 from functools import partial
 from typing import Any
 
-import rushlight
-from rushlight import Tensor
+from rushlight import Tensor, UntypedStorage
+from rushlight.multiprocessing.reductions import reduce_tensor
 from rushlight.multiprocessing.shared_memory import SharedFile
 
 # The offset and the length of the pickle.
@@ -32,30 +32,24 @@ class _Writer(pickle.Pickler):
         return offset
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is not Tensor or value.device.type != "cpu" or value.layout != rushlight.strided:
-            return NotImplemented
-        if value.grad_fn is not None:
-            raise RuntimeError("a tensor cannot take its autograd graph to another process; detach it first")
-        data = value.detach().resolve_conj().resolve_neg()
-        # Part of a larger storage, as a slice of a whole dataset is, goes without the rest.
-        if data.untyped_storage().nbytes() > data.numel() * data.element_size():
-            data = data.clone()
-        storage = data.untyped_storage()
-        geometry = (data.storage_offset(), tuple(data.shape), data.stride())
-        arguments = (self.append(storage), storage.nbytes(), data.dtype, geometry, value.requires_grad)
-        return _read_tensor, arguments, vars(value) or None, None, None, _set_attributes
+        if type(value) is UntypedStorage and value.device.type == "cpu":
+            return _read_storage, (self.append(value), value.nbytes())
+        if type(value) is Tensor:
+            return reduce_tensor(_without_spare_storage(value))
+        return NotImplemented
 
 
-def _set_attributes(tensor: Tensor, attributes: dict[str, Any]) -> None:
-    vars(tensor).update(attributes)
+def _without_spare_storage(tensor: Tensor) -> Tensor:
+    """A slice of a whole dataset must not take the rest along. One with a graph is left to be refused."""
+    if tensor.grad_fn is not None or tensor.untyped_storage().nbytes() <= tensor.numel() * tensor.element_size():
+        return tensor
+    compact = tensor.detach().clone().requires_grad_(tensor.requires_grad)
+    vars(compact).update(vars(tensor))
+    return compact
 
 
-def _read_tensor(
-    file: SharedFile, offset: int, nbytes: int, dtype: Any, geometry: tuple[Any, Any, Any], requires_grad: bool
-) -> Tensor:
-    storage = rushlight.empty(nbytes, dtype=rushlight.uint8, device="cpu").untyped_storage()
-    file.read_into(storage, offset)
-    return rushlight.empty(0, dtype=dtype, device="cpu").set_(storage, *geometry).requires_grad_(requires_grad)
+def _read_storage(file: SharedFile, offset: int, nbytes: int) -> UntypedStorage:
+    return file.read_into(UntypedStorage(nbytes, device="cpu"), offset)
 
 
 class _Reader(pickle.Unpickler):
@@ -66,7 +60,7 @@ class _Reader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         # Only the reader can supply the file.
-        return partial(found, self.file) if found is _read_tensor else found
+        return partial(found, self.file) if found is _read_storage else found
 
 
 def put(file: SharedFile, value: Any) -> None:
