@@ -111,9 +111,10 @@ int find_parameter(const Operator* op, PyObject* keyword) {
   };
   if (const int i = position([&](PyObject* name) { return name == keyword; }); i >= 0) return i;
   if (const int i = position([&](PyObject* name) { return !PyUnicode_Compare(name, keyword); }); i >= 0) return i;
-  static const char* const numpy_names[][2] = {{"axis", "dim"}, {"keepdims", "keepdim"}, {"x", "input"},
-                                               {"a", "input"},  {"x1", "input"},         {"x2", "other"}};
-  for (const auto& names : numpy_names)
+  static const char* const other_names[][2] = {{"axis", "dim"},  {"keepdims", "keepdim"}, {"x", "input"},
+                                               {"a", "input"},   {"x1", "input"},         {"x2", "other"},
+                                               {"from", "from_"}};
+  for (const auto& names : other_names)
     if (!PyUnicode_CompareWithASCIIString(keyword, names[0]))
       return position([&](PyObject* name) { return !PyUnicode_CompareWithASCIIString(name, names[1]); });
   return -1;
