@@ -25,7 +25,7 @@ SAMPLES = [
         "randint",
         [Call(9, (2, 3), **MADE), Call(2, 9, (4,), **MADE), Call(2**40, size=(3,), device=DEVICE)],
         dtypes=REALS,
-        raises=[Call(3, 3, (2,))],
+        raises=[Call(3, 3, (2,)), Call(1, 10)],
     ),
     draw("randint_like", [Call(x, 9) for x in LIKE] + [Call(T(4), 2, 9)], dtypes=REALS, layout_dependent=True),
     draw(

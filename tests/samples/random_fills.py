@@ -11,7 +11,7 @@ def fill(name, calls, **options):
 SAMPLES = [
     fill(
         "uniform_",
-        [*map(Call, SHAPES), Call(T(700), -0.3, 2.1), Call(T(3), 2, to=2)],
+        [*map(Call, SHAPES), Call(T(700), -0.3, 2.1), Call(T(3), **{"from": 2, "to": 2})],
         dtypes=INEXACT,
         raises=[Call(T(3), 2, 1), Call(T(3), -3e38, 3e38), Call(T(3), 0, float("inf")), Call(T(3, dtype="int64"))],
     ),

@@ -6,6 +6,7 @@ import math
 from typing import Unpack
 
 from rushlight.declare import (
+    Any,
     Generator,
     Ints,
     MemoryFormat,
@@ -24,34 +25,49 @@ from rushlight.declare import (
     primitive,
 )
 from rushlight.operators.generator import state_of
-from rushlight.operators.random_fills import draw_units, fill_bernoulli, fill_normal, no_gradient, whole_numbers
+from rushlight.operators.random_fills import (
+    draw_units,
+    fill_bernoulli,
+    fill_integers,
+    fill_normal,
+    fill_uniform,
+    no_gradient,
+    whole_numbers,
+)
 
 
-@composite(forms="function out")
+@primitive(forms="function out")
 def rand(size: Shape, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Values spread evenly over [0, 1)."""
-    return ops.empty(size, **options).uniform_(generator=generator)
+    return fill_uniform(ops.empty(size, **options), 0.0, 1.0, generator)
 
 
-@composite(forms="function out")
+@primitive(forms="function out")
 def randn(size: Shape, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Values from the normal distribution with mean 0 and variance 1."""
-    return ops.empty(size, **options).normal_(generator=generator)
+    return fill_normal(ops.empty(size, **options), 0.0, 1.0, generator)
 
 
-@composite(name="randint.between", forms="function out")
+def _random_integers(low: int, high: int, size: Any, generator: Generator | None, options: Options) -> Tensor:
+    # Were a lone integer taken as a size, `randint(1, 10)` would quietly give ten zeros.
+    if not isinstance(size, tuple | list):
+        raise TypeError(f"expected a tuple of sizes after the bounds, got {size!r}")
+    options["dtype"] = options["dtype"] or int64
+    return fill_integers(ops.empty(size, **options), low, high, generator)
+
+
+@primitive(name="randint.between", forms="function out")
 def randint(
-    low: int, high: int, size: Ints, *, generator: Generator | None = None, **options: Unpack[Options]
+    low: int, high: int, size: Any, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """Integers from `low` up to, but not including, `high`."""
-    options["dtype"] = options["dtype"] or int64
-    return ops.empty(size, **options).random_(low, high, generator=generator)
+    return _random_integers(low, high, size, generator, options)
 
 
-@composite(name="randint.below", forms="function out")
-def randint_below(high: int, size: Ints, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+@primitive(name="randint.below", forms="function out")
+def randint_below(high: int, size: Any, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Integers from zero up to, but not including, `high`."""
-    return ops.randint(0, high, size, generator=generator, **options)
+    return _random_integers(0, high, size, generator, options)
 
 
 @composite(forms="function")
@@ -170,7 +186,7 @@ def _check_weights(weights: Tensor) -> None:
         raise RuntimeError("expected a positive weight in every row, got a row of zeros")
 
 
-@primitive(forms="function method out")
+@primitive(forms="function method out", refuses_cast=True)
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:

@@ -5,6 +5,7 @@ For a seed, each takes the same draws in the same order as PyTorch, so that what
 
 from __future__ import annotations
 
+import functools
 import math
 
 from rushlight.declare import DType, Generator, Tensor, float32, float64, kernels, ops, overwritten, primitive
@@ -51,20 +52,26 @@ def _require_reals(dtype: DType) -> None:
         raise NotImplementedError(f"expected a real dtype, got {dtype}")
 
 
+def fill_uniform(out: Tensor, low: float, high: float, generator: Generator | None) -> Tensor:
+    """Fill `out` with values spread evenly over [low, high). The parts of a complex number are drawn separately."""
+    dtype = out.dtype
+    if dtype.is_complex:
+        fill_uniform(ops.view_as_real(out), low, high, generator)
+        return out
+    _require_floats(dtype)
+    largest = FLOAT_FORMATS[dtype.name][1]
+    if not (-largest <= low <= high <= largest and high - low <= largest):
+        raise RuntimeError(f"expected from <= to, with a range that {dtype} can hold, got from={low} and to={high}")
+    kernels.random_uniform(in_memory_order(out), state_of(generator), low, high)
+    if dtype.itemsize < 4:  # rounding may have reached the bound
+        out.masked_fill_(out == out.new_full((), high), low)
+    return out
+
+
 @primitive(forms="inplace", grads={"input": no_gradient})
 def uniform(input: Tensor, from_: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with values spread evenly from `from_` up to, but not including, `to`."""
-    out = overwritten(input)
-    parts = in_memory_order(ops.view_as_real(out) if out.dtype.is_complex else out)
-    dtype = parts.dtype
-    _require_floats(dtype)
-    largest = FLOAT_FORMATS[dtype.name][1]
-    if not (-largest <= from_ <= to <= largest and to - from_ <= largest):
-        raise RuntimeError(f"expected from <= to, with a range that {dtype} can hold, got from={from_} and to={to}")
-    kernels.random_uniform(parts, state_of(generator), from_, to)
-    if dtype.itemsize < 4:  # rounding may have reached the bound
-        parts.masked_fill_(parts == parts.new_full((), to), from_)
-    return out
+    return fill_uniform(overwritten(input), from_, to, generator)
 
 
 def fill_normal(out: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
@@ -161,6 +168,7 @@ def bernoulli_fill(input: Tensor, p: float = 0.5, *, generator: Generator | None
     return fill_bernoulli(overwritten(input), p, generator)
 
 
+@functools.cache
 def whole_numbers(dtype: DType) -> tuple[int, int]:
     """The first and last of the run of consecutive integers that `dtype` holds."""
     _require_reals(dtype)
@@ -189,27 +197,31 @@ def _round_inwards(first: int, end: int, dtype: DType) -> tuple[int, int]:
     return first, end
 
 
+def fill_integers(out: Tensor, low: int, high: int | None, generator: Generator | None) -> Tensor:
+    """Fill `out` with integers in [low, high), or from `low` to as far as its dtype counts."""
+    dtype = out.dtype
+    lowest, highest = whole_numbers(dtype)
+    first, end = low, highest + 1 if high is None else high
+    if first < lowest or end - 1 > highest:
+        if not dtype.is_floating_point or max(-first, end - 1) > FLOAT_FORMATS[dtype.name][1]:
+            raise RuntimeError(f"expected a range that {dtype} can hold, got from {low} to {high}")
+        first, end = _round_inwards(first, end, dtype)
+    if first >= end:
+        raise RuntimeError(f"expected a range that holds a value of {dtype}, got from {low} up to {high}")
+    kernels.random_integers(in_memory_order(out), state_of(generator), first, end - 1, end - first >= WIDE_RANGE)
+    return out
+
+
 @primitive(name="random.between", forms="inplace", grads={"input": no_gradient})
 def random_between(input: Tensor, from_: int, to: int | None, *, generator: Generator | None = None) -> Tensor:
     """Fill with integers from `from_` up to, but not including, `to`; by default, as far as the dtype counts."""
-    dtype = input.dtype
-    lowest, highest = whole_numbers(dtype)
-    first, end = from_, highest + 1 if to is None else to
-    if first < lowest or end - 1 > highest:
-        if not dtype.is_floating_point or max(-first, end - 1) > FLOAT_FORMATS[dtype.name][1]:
-            raise RuntimeError(f"expected a range that {dtype} can hold, got from={from_} and to={to}")
-        first, end = _round_inwards(first, end, dtype)
-    if first >= end:
-        raise RuntimeError(f"expected from < to, in the precision of {dtype}, got from={from_} and to={to}")
-    out = overwritten(input)
-    kernels.random_integers(in_memory_order(out), state_of(generator), first, end - 1, end - first >= WIDE_RANGE)
-    return out
+    return fill_integers(overwritten(input), from_, to, generator)
 
 
 @primitive(name="random.below", forms="inplace", grads={"input": no_gradient})
 def random_below(input: Tensor, to: int, *, generator: Generator | None = None) -> Tensor:
     """Fill with integers from zero up to, but not including, `to`."""
-    return overwritten(input).random_(0, to, generator=generator)
+    return fill_integers(overwritten(input), 0, to, generator)
 
 
 @primitive(name="random.any", forms="inplace", grads={"input": no_gradient})
