@@ -204,6 +204,18 @@ def test_any_changed_byte_is_noticed_or_harmless():
         assert found["w"].tolist() == [1, 2], position
 
 
+def test_damage_to_the_older_format_raises_only_the_documented_errors():
+    data, refused = saved({"w": rushlight.ones(2)}, zipped=False), 0
+    for position in range(len(data)):
+        changed = bytearray(data)
+        changed[position] ^= 0x41
+        try:
+            loaded(changed)
+        except (RuntimeError, pickle.UnpicklingError):
+            refused += 1
+    assert refused > len(data) / 2
+
+
 def test_geometry_and_lengths_are_checked_against_the_storage():
     good = zipfile.ZipFile(io.BytesIO(saved(rushlight.ones(4)))).read("archive/data.pkl")
     for old, new in [(b"QK\0", b"QK\1"), (b"K\4\x85", b"K\5\x85"), (b"K\1\x85", b"K\2\x85"), (b"K\4t", b"K\5t")]:
@@ -322,6 +334,7 @@ def test_mistaken_arguments(tmp_path):
         (AttributeError, "path", lambda: rushlight.save("a.pt", ones)),
         (TypeError, "binary", lambda: rushlight.load(io.StringIO())),
         (FileNotFoundError, "a.pt", lambda: rushlight.load(tmp_path / "a.pt")),
+        (TypeError, "map_location", lambda: loaded(saved(1), map_location=0.5)),
         (ValueError, "needs a path", lambda: loaded(saved(1), mmap=True)),
         (RuntimeError, "cannot be mapped", lambda: rushlight.load(FIXTURES / "older.pth", mmap=True)),
         (RuntimeError, "pickle_module", lambda: loaded(saved(1), weights_only=True, pickle_module=pickle)),

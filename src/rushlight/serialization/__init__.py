@@ -64,6 +64,8 @@ def load(
 
     if weights_only and pickle_module is not None:
         raise RuntimeError("weights_only=True uses its own unpickler, so it cannot take a pickle_module")
+    if not (isinstance(map_location, str | rushlight.device | dict | None) or callable(map_location)):
+        raise TypeError(f"map_location must be a device, a dict or a function, got {type(map_location).__name__}")
     if mmap and not files.is_path(f):
         raise ValueError(f"mmap=True needs a path, got {type(f).__name__}")
     restricted = pickle_module is None if weights_only is None else weights_only

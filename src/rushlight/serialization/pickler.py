@@ -41,7 +41,9 @@ class _CheckpointPickler:
         self.keys: dict[int, str] = {}
 
     def save(self: Any, obj: object, save_persistent_id: bool = True) -> None:
-        if type(obj) not in _PLAIN and id(obj) not in self.memo:
+        if type(obj) in _PLAIN:
+            save_persistent_id = False
+        elif id(obj) not in self.memo:
             if name := names.pytorch_name(obj):
                 self.write(pickle.GLOBAL + "{}\n{}\n".format(*name).encode())
                 return self.memoize(obj)

@@ -43,14 +43,9 @@ class Reference(NamedTuple):
 
 def target_device(location: str, map_location: MapLocation) -> rushlight.device | None:
     """Where a storage that was saved on `location` goes; None if only a function can tell."""
-    if isinstance(map_location, dict):
-        wanted = map_location.get(location, location)
-    elif map_location is None or isinstance(map_location, str | rushlight.device):
-        wanted = map_location or location
-    elif callable(map_location):
+    if callable(map_location):
         return None
-    else:
-        raise TypeError(f"map_location must be a device, a dict or a function, got {type(map_location).__name__}")
+    wanted = map_location.get(location, location) if isinstance(map_location, dict) else map_location or location
     try:
         return UntypedStorage(0, device=wanted).device
     except (RuntimeError, AssertionError) as error:

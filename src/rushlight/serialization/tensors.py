@@ -174,7 +174,7 @@ def _set_attributes(tensor: Tensor, state: Any) -> Tensor:
 
 def deepcopy_tensor(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     """A copy of the whole storage, the gradient and the attributes. Tensors that shared memory still do."""
-    if not tensor.is_leaf:
+    if tensor.grad_fn is not None:
         raise RuntimeError(
             f"only a leaf tensor can be deep-copied, got a result of {tensor.grad_fn.name()}; use detach() or clone()"
         )

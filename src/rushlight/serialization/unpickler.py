@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import codecs
 import pickle
+import struct
 from collections import Counter, OrderedDict
 from collections.abc import Callable
 from typing import IO, Any, ClassVar, NoReturn
 
 import rushlight
 from rushlight.serialization import SafeGlobal, names
+from rushlight.serialization.files import BadCheckpoint
 
 # Takes a stream, and the function that turns a persistent id into a storage.
 Unpickle = Callable[[IO[bytes], Callable[[Any], Any]], Any]
@@ -103,6 +105,14 @@ class _Restricted(_Base):
         self.tuple_depths: dict[int, int] = {}
         # By identity: what has been found and may be called, with the types of its arguments if they are limited.
         self.callables: dict[int, tuple[type, ...] | None] = {}
+
+    def load(self) -> Any:
+        try:
+            return super().load()
+        except (LookupError, ValueError, TypeError, AttributeError, OverflowError, EOFError, struct.error) as error:
+            raise BadCheckpoint(
+                f"the checkpoint is damaged, or does not fit its classes: {error!r}"
+            ) from error
 
     def find_class(self, module: str, name: str) -> Any:
         module = "builtins" if module == "__builtin__" else module

@@ -9,7 +9,7 @@ from rushlight.declare import Tensor, UntypedStorage, extend
 
 @extend(Tensor)
 class _TensorCopying:
-    def __reduce_ex__(self: Any, protocol: int) -> tuple[Any, ...]:
+    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
         from rushlight.serialization.tensors import reduce_tensor
 
         return reduce_tensor(self)
@@ -22,7 +22,7 @@ class _TensorCopying:
 
 @extend(UntypedStorage)
 class _StorageCopying:
-    def __reduce_ex__(self: Any, protocol: int) -> tuple[Any, ...]:
+    def __reduce_ex__(self: Any, protocol: Any) -> tuple[Any, ...]:
         from rushlight.serialization.tensors import reduce_storage
 
         return reduce_storage(self, protocol)
