@@ -16,7 +16,8 @@ Nest::Nest(std::span<const Operand> operands) : operand_count(operands.size()) {
       strides[ndim][i] =
           back <= operand.ndim && operand.size(-back) != 1 ? operand.stride(-back) * operand.item_size : 0;
     }
-    for (int dim = ndim++; dim > 0 && strides[dim][0] && strides[dim][0] < strides[dim - 1][0]; --dim) {
+    const auto rank = [&](int dim) { return std::pair(strides[dim][0], sizes[dim]); };
+    for (int dim = ndim++; dim > 0 && strides[dim][0] && rank(dim) < rank(dim - 1); --dim) {
       std::swap(sizes[dim], sizes[dim - 1]);
       std::swap(strides[dim], strides[dim - 1]);
     }
@@ -57,11 +58,26 @@ bool pair_with_transposed(Nest& nest) {
   return false;
 }
 
+// Whether several positions may share an address in the first operand, as overlapping windows do.
+bool may_overlap(const Nest& nest) {
+  int64_t reach = 0;
+  for (int dim = 0; dim < nest.ndim; ++dim) {
+    if (nest.strides[dim][0] <= reach) return true;
+    reach += (nest.sizes[dim] - 1) * nest.strides[dim][0];
+  }
+  return false;
+}
+
 // Cuts the two innermost dimensions into tiles of at most `capacity` elements.
 class Tiling {
  public:
   Tiling(Nest& nest, int64_t capacity) : columns(nest.sizes[0]), rows(nest.sizes[1]), nest_(nest) {
-    if (columns * rows > capacity || nest.ndim > 2) {
+    if (nest.ndim > 1 && may_overlap(nest)) {
+      // One element at a time, on one thread, so that each update sees the one before.
+      across_ = std::exchange(columns, 1);
+      down_ = std::exchange(rows, 1);
+      serial_ = true;
+    } else if (columns * rows > capacity || nest.ndim > 2) {
       const bool transposed = pair_with_transposed(nest);
       columns = std::min(columns, transposed ? std::max<int64_t>(32, std::min<int64_t>(capacity, 4096) /
                                                                          std::min<int64_t>(nest.sizes[1], 64))
@@ -95,13 +111,14 @@ class Tiling {
     }
   }
 
-  int64_t grain() const { return count == 1 ? 1 : grain_for(columns * rows); }
+  int64_t grain() const { return count == 1 || serial_ ? count : grain_for(columns * rows); }
 
   int64_t columns, rows, count;
 
  private:
   const Nest& nest_;
   int64_t across_ = 1, down_ = 1;
+  bool serial_ = false;
 };
 
 }  // namespace
@@ -157,7 +174,7 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
         if (!i || !converters[i]) continue;
         if (held[i].source == blocks[i].data && held[i].columns == columns && held[i].rows >= rows) continue;
         converters[i]({buffers[i], sizes[i], pitches[i]}, blocks[i], columns, rows);
-        held[i] = {blocks[i].data, columns, rows};
+        if (blocks[i].data != blocks[0].data) held[i] = {blocks[i].data, columns, rows};
       }
       for (int64_t row = 0; row < (one_run ? 1 : rows); ++row) {
         body.loop(pointers, parameters, one_run ? columns * rows : columns);

@@ -16,12 +16,10 @@ void require_writable(const Tensor* tensor, const Call& call) {
   require_writable_metadata(tensor, call.thread);
   tensor->storage->write();
   if (tensor->contiguous || call.op->fills) return;
-  // Interleaved windows cannot be told from overlapping ones by strides alone, but counting can prove an overlap.
-  const int item_size = tensor->dtype->item_size;
-  require(
-      !has_repeated_elements(tensor) && tensor->numel <= bytes_needed(*tensor, item_size) / item_size - tensor->offset,
-      "cannot write to a tensor in which several elements share one address (sizes ", tensor->sizes, ", strides ",
-      tensor->strides, "); clone it first");
+  // Windows that merely overlap, as `unfold` makes them, may be written: a shared element is updated once for each.
+  require(!has_repeated_elements(tensor),
+          "cannot write to a tensor in which several elements share one address (sizes ", tensor->sizes, ", strides ",
+          tensor->strides, "); clone it first");
 }
 
 bool shows_same_elements(const Tensor* a, const Tensor* b) {

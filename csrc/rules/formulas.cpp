@@ -90,7 +90,9 @@ TensorRef pointwise_output(const Call& call, const Survey& survey) {
   Device* device = survey.device ? survey.device : cpu_device;
   if (call.destination && is_tensor(call.destination)) {
     Tensor* out = as_tensor(call.destination);
-    if (out->dtype == dtype && out->device() == device && out->sizes == survey.shape) return share(out);
+    // Truth values convert exactly, so the iterator may write them as any dtype.
+    const bool fits = out->dtype == dtype || (dtype->category == Category::Bool && out->dtype->is_builtin());
+    if (fits && out->device() == device && out->sizes == survey.shape) return share(out);
   }
   if (survey.contiguous) return empty(survey.shape, dtype, device);
   checked_numel(survey.shape);
