@@ -91,7 +91,8 @@ ARITHMETIC = [
     Samples("lerp", [Call(T(2, 5), T(5), 0.75), Call(T(2, 5), T(5), T(2, 1, low=-1, high=2))], dtypes=INEXACT),
     unary("neg", NUMBERS, raises=[Call(mask(2))]),
     unary("positive", NUMBERS, raises=[Call(mask(2))]),
-    Samples("abs", [Call(T(19)), Call(edges()).only(FLOATS), kinks(0)], dtypes=NUMBERS),
+    Samples("abs", [Call(T(19)), Call(edges()).only(FLOATS), kinks(0)], dtypes=REALS),
+    Samples("abs", [Call(T(19))], dtypes=COMPLEX, run=lambda library, x: abs(x)),
     unary("sign", ORDERED),
     Samples("sgn", [Call(T(19)), Call(T(values=[0, 2])).rough()]),
     binary("copysign", ORDERED, Call(T(3), -0.0)),
@@ -109,7 +110,6 @@ DIVISION = [
             edge_pairs(rounding_mode="trunc"),
         ],
         raises=[Call(T(2), 2, rounding_mode="up"), Call(T(2), 0, rounding_mode="trunc").only(["int64"])],
-        covers=["trunc_divide"],
     ),
     Samples("true_divide", [Call(T(4, 5), DIVISORS)]),
     dividing("floor_divide", Call(T(values=[1.0, 0.3]), 0.1).only(FULL_FLOATS), derivatives=0),
@@ -134,8 +134,8 @@ POWERS = [
         dtypes=NUMBERS,
         raises=[Call(T(2), -1).only(["int64"]), Call(2, 3)],
     ),
-    Samples("float_power", [Call(T(5, low=1), T(5)), Call(T(5), 2)], dtypes=NUMBERS),
-    unary("square"),
+    Samples("float_power", [Call(T(5, low=1), T(5)), Call(T(5), 2)], dtypes=NUMBERS, covers=["float_power_"]),
+    unary("square", covers=["square_"]),
     *(unary(name, low=1) for name in ("sqrt", "rsqrt", "log", "log2", "log10", "log1p")),
     *map(unary, ("exp", "exp2", "expm1")),
     binary("logaddexp", FLOATS),
@@ -161,7 +161,7 @@ SPECIAL_FUNCTIONS = [
     unary("erfc", ORDERED),
     unary("erfinv", FLOATS, low=-0.99, high=0.99),
     unary("lgamma", ORDERED),
-    unary("digamma", ORDERED),
+    unary("digamma", ORDERED, tolerance=10),  # PyTorch's derivative is good to only nine digits
     Samples("logit", [Call(T(9, low=0.05, high=0.95)), Call(T(9, low=-0.2, high=1.2), 0.125)], dtypes=FLOATS),
 ]
 
@@ -190,16 +190,16 @@ COMPARISON = [
 
 LOGIC = [
     *map(binary, ("logical_and", "logical_or", "logical_xor")),
-    unary("logical_not"),
+    unary("logical_not", derivatives=0),
     *map(bitwise, ("bitwise_and", "bitwise_or", "bitwise_xor")),
-    unary("bitwise_not", BOOL + INTEGERS),
+    Samples("bitwise_not", [Call(T(19, low=-99, high=99))], dtypes=BOOL + INTEGERS),
     *map(shifting, ("bitwise_left_shift", "bitwise_right_shift")),
 ]
 
 CHOICE = [
     Samples(
         "where",
-        [Call(mask(2, 1), T(5), T(2, 5)), Call(mask(5), T(5), 1), Call(mask(5), 0.5, T(5))],
+        [Call(condition=mask(2, 1), input=T(5), other=other) for other in (T(2, 5), 1, 0.5)],
         raises=[Call(T(2), T(2), T(2))],
     ),
     Samples(
@@ -218,7 +218,7 @@ CHOICE = [
     ),
     Samples(
         "nan_to_num",
-        [Call(T(5)), Call(T(values=EDGES)).only(INEXACT).rough(), Call(edges(), 1, 2, 3).only(FLOATS)],
+        [Call(T(5, grad=False)), Call(edges()).only(INEXACT), kinks(1, inf, nan), Call(edges(), 1, 2, 3).only(FLOATS)],
         covers=["replace_nonfinite"],
     ),
     Samples("heaviside", [Call(T(values=[-1, 0, 2]), T(2, 1))], dtypes=SIGNED + FLOATS, derivatives=0),
@@ -250,7 +250,8 @@ COMPLEX_NUMBERS = [
     Samples("complex", [Call(T(2, 1), T(5))], dtypes=FULL_FLOATS, raises=[Call(T(2), T(2, dtype="float64"))]),
     Samples("polar", [Call(T(2, 1, low=1), T(5))], dtypes=FULL_FLOATS),
     unary("angle"),
-    unary("conj_physical"),
+    Samples("conj_physical", [Call(T(5))], dtypes=COMPLEX),
+    unary("conj_physical", ORDERED, run=lambda library, x: x.conj_physical()),
 ]
 
 ACTIVATIONS = [
@@ -267,7 +268,7 @@ ACTIVATIONS = [
         raises=[Call(T(2), 1, 0)],
         covers=["saturate", "hardtanh_backward"],
     ),
-    activation("hardsigmoid", kinks(-3, 3)),
+    activation("hardsigmoid", kinks(-3, 3), tolerance=100),  # PyTorch rounds the slope to float32
     activation("hardswish", kinks(-3, 3), covers=["hardswish_backward"]),
     activation("hardshrink", Call(T(9), 1.5), kinks(0.5)),
     activation("softshrink", Call(T(9), 1.5), kinks(0.5), raises=[Call(T(2), -1)]),

@@ -49,7 +49,7 @@ MAX_POOLING = [
     functional("adaptive_max_pool3d", [Call(T(1, 2, 3, 4, 5), (2, 3, 2), True)]),
     functional(
         "fractional_max_pool2d",
-        [Call(T(2, 2, 9, 8), 2, (4, 5), return_indices=True), Call(T(2, 9, 8), (3, 2), output_ratio=0.5)],
+        [Call(T(2, 2, 9, 8), 2, (4, 5), return_indices=True), Call(T(2, 9, 8), (3, 2), output_ratio=(0.5, 0.6))],
         dtypes=FULL_FLOATS,
         random=True,
         derivatives=0,
@@ -96,7 +96,7 @@ AVERAGE_POOLING = [
     functional("adaptive_avg_pool1d", [Call(T(2, 7), 3), Call(T(1, 2, 3), 5)], raises=[Call(T(1, 2), -1)]),
     functional(
         "adaptive_avg_pool2d",
-        [Call(T(2, 5, 7), (None, 3)), Call(images(), 4), Call(images(), 1), Call(T(1, 2, 2), 0)],
+        [Call(T(2, 5, 7), (None, 3)), Call(images(), 4), Call(images(), 1), Call(T(1, 2, 2, grad=False), 0)],
         raises=[Call(T(2, 2), (2, 2)), Call(T(1, 2, 2), ()), Call(T(1, 0, 2), 2)],
     ),
     functional("adaptive_avg_pool3d", [Call(T(1, 2, 3, 4, 5), (2, 3, 2))]),
@@ -186,7 +186,7 @@ PATCHES = [
         "unfold",
         [Call(T(2, 2, 4, 5), 2), Call(T(2, 6, 5), (2, 3), (2, 1), (1, 2), (1, 2))],
         dtypes=INEXACT,
-        raises=[Call(T(1, 2, 2), 3), Call(T(2, 2), 1)],
+        raises=[Call(T(1, 2, 2), 3), Call(T(1, 2, 2), 1, stride=0)],
         covers=["functional_unfold"],
     ),
     functional(

@@ -209,7 +209,7 @@ def celu(input: Tensor, alpha: float = 1.0) -> Tensor:
 )
 def elu_backward(upstream: Tensor, input: Tensor, right: float, left: float, rate: float) -> Tensor:
     """The gradient through a slope of `right` above zero and of `left * exp(rate * input)` elsewhere."""
-    return upstream * (left * exp(rate * input) if input <= 0 else right)
+    return upstream * (right if input > 0 else left * exp(rate * input))
 
 
 @composite(forms="functional")

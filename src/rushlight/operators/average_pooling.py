@@ -53,7 +53,7 @@ def _average(
             divisor = divisor * _spread_along(covered, dim, input.ndim)
         sums = ops.window_sums(sums, dim, starts.clamp_min(0), stops.clamp_max(size))
     if input.dtype is int64:
-        return ops.trunc_divide(sums, divisor_override or divisor)
+        return sums.div(divisor_override or divisor, rounding_mode="trunc")
     return (sums / (divisor_override or divisor)).to(input.dtype)
 
 

@@ -42,12 +42,19 @@ def masked_fill_tensor(input: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return ops.where(mask, value.to(input.dtype), input).contiguous()
 
 
+@composite
+def masked_fill(input: Tensor, mask: Tensor, value: Scalar) -> Tensor:
+    """A contiguous copy of `input`, with `value` where `mask` holds."""
+    return masked_fill_elements(input, mask, value).contiguous()
+
+
 @pointwise(
-    forms="function method inplace",
+    name="masked_fill.elements",
+    forms="inplace",
     promote="first",
     grads={"input": lambda grad, mask: ops.where(mask, 0, grad)},
 )
-def masked_fill(input: Tensor, mask: Mask, value: Scalar) -> Tensor:
+def masked_fill_elements(input: Tensor, mask: Mask, value: Scalar) -> Tensor:
     """`input` with `value` where `mask` holds."""
     return value if mask else input
 

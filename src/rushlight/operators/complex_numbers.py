@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight.declare import Tensor, composite, float32, float64, ops
 from rushlight.operators.arithmetic import ALL_FORMS
 
@@ -30,7 +32,7 @@ def angle(input: Tensor) -> Tensor:
     """The angle of each element from the positive real axis, from -pi to pi."""
     if input.dtype.is_complex:
         return input.imag.atan2(input.real)
-    return ops.zeros_like(input).atan2(input + 0)  # adding zero makes -0.0 positive
+    return ops.where(input.isnan(), math.nan, ops.zeros_like(input).atan2(input.sign()))
 
 
 @composite(forms=ALL_FORMS)

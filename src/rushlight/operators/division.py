@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from rushlight.declare import Operand, Scalar, Tensor, composite, formula, ops, pointwise, result_type
-from rushlight.declare.maths import copysign, floor, is_float, is_integer, trunc
+from rushlight.declare.maths import copysign, floor, is_integer, trunc
 from rushlight.operators.arithmetic import ALL_FORMS
 
 _FLAT = {"input": lambda grad: ops.zeros_like(grad), "other": lambda grad: ops.zeros_like(grad)}
@@ -24,22 +24,10 @@ def div(input: Operand, other: Operand) -> Tensor:
     return input / other
 
 
-@composite(name="div.rounded", forms="function method inplace out", aliases=("divide",))
-def div_rounded(input: Operand, other: Operand, *, rounding_mode: Literal["floor", "trunc"] | None) -> Tensor:
-    """`input / other`, rounded down (`"floor"`), towards zero (`"trunc"`) or not at all (`None`)."""
-    if rounding_mode is None:
-        return ops.div(input, other)
-    return ops.floor_divide(input, other) if rounding_mode == "floor" else ops.trunc_divide(input, other)
-
-
-@pointwise(forms="", dtypes="integer float", node="DivBackward2", grads=_FLAT)
-def trunc_divide(input: Operand, other: Operand) -> Tensor:
-    """`input / other`, rounded towards zero."""
-    if is_float(input):
-        return trunc(input / other)
-    if other == 0:
-        raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
-    return input / other
+@composite(name="div.unrounded", forms="function method inplace out", aliases=("divide",))
+def div_unrounded(input: Operand, other: Operand, *, rounding_mode: None) -> Tensor:
+    """`input / other`."""
+    return ops.div(input, other)
 
 
 @formula
@@ -48,22 +36,40 @@ def overshoots(rest: Any, divisor: Any) -> bool:
     return rest != 0 and (rest < 0) != (divisor < 0)
 
 
+@formula
+def floor_quotient(dividend: Any, divisor: Any) -> Any:
+    """`dividend // divisor`, as Python computes it."""
+    rest = dividend % divisor
+    if is_integer(dividend):
+        return dividend / divisor - (1 if overshoots(rest, divisor) else 0)
+    if divisor == 0:
+        return dividend / divisor
+    # The plain quotient could round up to a whole number that the true one falls short of.
+    quotient = (dividend - rest) / divisor - (1 if overshoots(rest, divisor) else 0)
+    if quotient == 0:
+        return copysign(0, dividend / divisor)
+    whole = floor(quotient)
+    return whole + 1 if quotient - whole > 0.5 else whole
+
+
+@pointwise(name="div.rounded", aliases=("divide",), dtypes="integer float", node="DivBackward2", grads=_FLAT)
+def div_rounded(input: Operand, other: Operand, *, rounding_mode: Literal["floor", "trunc"]) -> Tensor:
+    """`input / other`, rounded down (`"floor"`) or towards zero (`"trunc"`)."""
+    if is_integer(input) and other == 0:
+        raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
+    if rounding_mode == "floor":
+        return floor_quotient(input, other)
+    if is_integer(input):
+        return input / other
+    return trunc(input / other)
+
+
 @pointwise(dtypes="integer float", node="DivBackward2", grads=_FLAT)
 def floor_divide(input: Operand, other: Operand) -> Tensor:
-    """`input // other`, as Python computes it."""
-    if is_integer(input):
-        if other == 0:
-            raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
-        return input / other - (1 if overshoots(input % other, other) else 0)
-    if other == 0:
-        return input / other
-    # The plain quotient could round up to a whole number that the true one falls short of.
-    rest = input % other
-    quotient = (input - rest) / other - (1 if overshoots(rest, other) else 0)
-    whole = floor(quotient)
-    if quotient == 0:
-        return copysign(0, input / other)
-    return whole + 1 if quotient - whole > 0.5 else whole
+    """`input // other`."""
+    if is_integer(input) and other == 0:
+        raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
+    return floor_quotient(input, other)
 
 
 @pointwise(
@@ -86,7 +92,10 @@ def remainder_of_number(input: Scalar, other: Tensor) -> Tensor:
 
 @pointwise(
     dtypes="integer float",
-    grads={"input": lambda grad: grad, "other": lambda grad, input, other: -grad * ops.trunc_divide(input, other)},
+    grads={
+        "input": lambda grad: grad,
+        "other": lambda grad, input, other: -grad * input.div(other, rounding_mode="trunc"),
+    },
 )
 def fmod(input: Tensor, other: Operand) -> Tensor:
     """The remainder of a division rounded towards zero, which has the sign of `input`."""

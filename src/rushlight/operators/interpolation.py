@@ -79,16 +79,17 @@ def _resize_dimension(
     input: Tensor, dim: int, count: int, factor: float | None, mode: str, align_corners: bool, antialias: bool
 ) -> Tensor:
     size = input.shape[dim]
+    step = 1 / factor if factor else size / count
     if align_corners:
         step = (size - 1) / (count - 1) if count > 1 else 0
-    else:
-        step = 1 / factor if factor else size / count
     nearest = mode.startswith("nearest")
-    # Which element is nearest can hang on the last bit, so that is always decided in float32, as PyTorch does.
-    dtype = float32 if nearest or input.dtype is float32 else float64
-    steps = ops.arange(count, dtype=dtype, device=input.device)
+    # Which element is nearest can hang on the last bit, so positions are rounded as PyTorch rounds them.
+    fits_float32 = max(size, count) < 2**23
+    single = input.dtype is float32 or (nearest and input.dtype is uint8)
+    steps = ops.arange(count, dtype=float32 if single and fits_float32 else float64, device=input.device)
     if nearest:
-        starts = ((steps if mode == "nearest" else steps + 0.5) * step).long()
+        points = (steps if mode == "nearest" else steps + 0.5) * step
+        starts = (points.float() if fits_float32 else points).long()
         return ops.window_sums(input, dim, starts, starts + 1)
     if antialias:
         windows = _smoothing_windows((steps + 0.5) * step, size, step, mode)

@@ -55,7 +55,7 @@ def pow_number(input: Tensor, exponent: Scalar) -> Tensor:
     return maths.pow(input, exponent)
 
 
-@composite(forms="function method inplace out")
+@composite(forms="function method out")
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     """`input ** exponent` in double precision."""
     operands = (input, exponent)
@@ -63,10 +63,24 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
     return ops.pow(*(x.to(complex128 if any_complex else float64) if isinstance(x, Tensor) else x for x in operands))
 
 
-@composite(forms=ALL_FORMS)
+@composite(forms="method")
+def float_power_(input: Tensor, exponent: Operand) -> Tensor:
+    """`input **= exponent`, for an `input` that is in double precision already."""
+    if input.dtype not in (float64, complex128):
+        raise RuntimeError(f"expected float64 or complex128, got {input.dtype}")
+    return input.pow_(exponent)
+
+
+@composite(forms="function method out")
 def square(input: Tensor) -> Tensor:
     """`input ** 2`."""
     return input**2
+
+
+@composite(forms="function method")
+def square_(input: Tensor) -> Tensor:
+    """`input **= 2`."""
+    return input.pow_(2)
 
 
 @pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, result: grad / (2 * result.conj())})

@@ -1,0 +1,3 @@
+"""Special functions."""
+
+from rushlight.declare.published.special import *
