@@ -163,9 +163,9 @@ def test_evaluation_keeps_the_statistics_that_it_used():
     assert x.grad.tolist() == [[0.5], [0.5]]
 
 
-def test_sparse_embedding_is_refused():
+def test_sparse_gradients_are_refused():
     with pytest.raises(NotImplementedError, match="sparse"):
-        F.embedding(rushlight.tensor([0]), rushlight.ones(2, 2), sparse=True)
+        F.embedding(rushlight.tensor([0]), rushlight.ones(2, 2, requires_grad=True), sparse=True)
 
 
 def test_embedding_bag_divides_gradients_by_frequency():

@@ -25,6 +25,7 @@ SAMPLES = [
             Call(index(below=5), TABLE),
             Call(index(0, 2, below=5), TABLE),
             Call(index(3, below=5), T(5, 0)),
+            Call(index(3, below=5), T(5, 3, grad=False), sparse=True),
             Call(T(4, low=0, high=5, dtype="int32"), TABLE),
             Call(positions(4, 1, 4), TABLE, padding_idx=-1).rough(),
             Call(positions(2, 1, 2, 2), TABLE, scale_grad_by_freq=True).rough(),

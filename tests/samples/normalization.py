@@ -56,6 +56,7 @@ SAMPLES = [
             Call(T(3, 18), None, None, training=True),
             Call(IMAGES, MEAN, VARIANCE, T(3), T(3), True),
             Call(IMAGES, MEAN, VARIANCE),
+            Call(T(0), None, None, training=True),
             Call(T(0, 3, 2), MEAN, VARIANCE, T(3), T(3), True),
         ],
         dtypes=FLOATS,

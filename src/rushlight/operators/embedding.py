@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rushlight._core import is_grad_enabled
 from rushlight.declare import Tensor, composite, float32, int32, int64, kernels, ops, output, primitive
 from rushlight.operators.gathering import ADD, IndexRangeError, combine_into
 
@@ -45,7 +46,7 @@ def _check_table(weight: Tensor, indices: Tensor, sparse: bool) -> None:
         raise RuntimeError(f"expected a weight of 2 dimensions, got shape {list(weight.shape)}")
     if indices.dtype is not int64 and indices.dtype is not int32:
         raise RuntimeError(f"expected indices of dtype int64 or int32, got {indices.dtype}")
-    if sparse:
+    if sparse and weight.requires_grad and is_grad_enabled():
         raise NotImplementedError("sparse gradients are not supported; pass sparse=False")
 
 

@@ -24,7 +24,7 @@ def margin_ranking_loss(
 ) -> Tensor:
     """How far `input1` is from leading `input2` by `margin` where `target` is 1, or trailing it where that is -1."""
     _check_same_rank(input1, input2, target)
-    return reduced((float(margin) - target * (input1 - input2)).clamp(min=0), reduction, size_average, reduce)
+    return reduced((-target * (input1 - input2) + float(margin)).clamp(min=0), reduction, size_average, reduce)
 
 
 @composite(forms="functional")

@@ -316,10 +316,10 @@ def channel_norm(
 
 
 def _check_channels(input: Tensor, *parameters: Tensor | None) -> None:
-    if input.ndim < 2:
+    if input.ndim < 2 and input.numel():
         raise RuntimeError(f"expected an input with a batch and channels, got shape {list(input.shape)}")
     _check_dtypes(input, *parameters)
-    channels = (input.shape[1],)
+    channels = (input.shape[1] if input.ndim > 1 else 0,)
     for parameter in parameters:
         if parameter is not None and parameter.shape != channels:
             raise RuntimeError(
@@ -444,8 +444,10 @@ def instance_norm_with_flag(
 
 def _group_norm(input: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
     _check_channels(input, weight, bias)
-    if groups <= 0 or input.shape[1] % groups:
-        raise RuntimeError(f"expected a number of groups that divides the {input.shape[1]} channels, got {groups}")
+    if input.ndim < 2 or groups <= 0 or input.shape[1] % groups:
+        raise RuntimeError(
+            f"expected a number of groups that divides the channels of {list(input.shape)}, got {groups}"
+        )
     if not input.numel():
         return _normalised_nothing(input, weight, bias)
     result = ops.channel_norm(input, weight, bias, None, None, groups, eps)[0]
