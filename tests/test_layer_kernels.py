@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rushlight.nn import functional as F
 
 import rushlight
+from rushlight.nn import functional as F
 from tests.support import forced_threads
 
 pytestmark = pytest.mark.core
@@ -108,7 +108,7 @@ def test_layer_and_rms_norm(shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("shape", [(300, 270, 1, 1), (5, 3, 1, 37), (3, 18, 50, 40), (700, 2, 3, 3)])
+@pytest.mark.parametrize("shape", [(300, 270, 1, 1), (5, 3, 1, 37), (3, 18, 50, 40), (700, 2, 3, 3), (2100, 6)])
 @pytest.mark.parametrize("memory_format", ["contiguous_format", "channels_last"])
 def test_batch_and_group_norm(shape, dtype, memory_format):
     batch, channels = shape[:2]
@@ -116,9 +116,10 @@ def test_batch_and_group_norm(shape, dtype, memory_format):
     weight, bias = noise((2, channels), dtype, 2)
 
     def laid_out(tensor):
-        return tensor.contiguous(memory_format=getattr(rushlight, memory_format))
+        return tensor.contiguous(memory_format=getattr(rushlight, memory_format)) if tensor.ndim == 4 else tensor
 
-    expected = exact_norm(x, weight.reshape(1, -1, 1, 1), bias.reshape(-1, 1, 1), direction, (0, 2, 3))
+    spread = (1, channels, *[1] * (x.ndim - 2))
+    expected = exact_norm(x, weight.reshape(spread), bias.reshape(spread), direction, (0, *range(2, x.ndim)))
     arrays = [x, weight, bias]
     check(lambda t, w, b: F.batch_norm(laid_out(t), None, None, w, b, True, eps=0.01), direction, arrays, expected)
 
@@ -129,6 +130,33 @@ def test_batch_and_group_norm(shape, dtype, memory_format):
     )
     expected = [y.reshape(shape), input_grad.reshape(shape), *rest]
     check(lambda t, w, b: F.group_norm(laid_out(t), groups, w, b, 0.01), direction, arrays, expected)
+
+
+def test_cross_entropy_of_pixels_ignores_scores_that_are_not_finite():
+    x, target = 4 * noise((3, 5, 300)), np.random.default_rng(1).integers(0, 5, (3, 300))
+    logs, direction = exact_log_softmax(x, 1), noise((3, 300), seed=2)
+    hits, counts = target[:, None] == np.arange(5)[:, None], target != 2
+    expected = [-(logs * hits).sum(1) * counts, (np.exp(logs) - hits) * (direction * counts)[:, None]]
+    x = np.where(counts[:, None], x, np.float32("nan"))
+    labels = rushlight.from_numpy(target)
+    check(lambda t: F.cross_entropy(t, labels, ignore_index=2, reduction="none"), direction, [x], expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("width", [1, 16, 37])
+def test_weighted_bags(width, dtype):
+    table, factors, direction = noise((9, width), dtype), noise(600, dtype, 1), noise((4, width), dtype, 2)
+    indices, offsets = np.random.default_rng(3).integers(0, 9, 600), np.array([0, 5, 5, 590])
+    member = np.searchsorted(offsets, np.arange(600), "right") - 1 == np.arange(4)[:, None]
+    chosen = (indices[:, None] == np.arange(9)) & (indices[:, None] != 7)
+    mixing = member * factors.astype("float64") @ chosen
+    expected = [mixing @ table, mixing.T @ direction, ((member.T @ direction) * (chosen @ table)).sum(1)]
+
+    def bags(weight, per_sample_weights):
+        input, starts = rushlight.from_numpy(indices), rushlight.from_numpy(offsets)
+        return F.embedding_bag(input, weight, starts, mode="sum", per_sample_weights=per_sample_weights, padding_idx=7)
+
+    check(bags, direction, [table, factors], expected)
 
 
 def test_norms_keep_their_digits_far_from_zero():

@@ -119,6 +119,8 @@ struct Rows {
     return sums;
   }
 
+  int64_t count() const { return slots; }
+
   // A slot's part of an array that has one number for each line.
   Vector get(const T* array, int slot) const { return simd::broadcast(array[slot]); }
   void put(T* array, int slot, Vector values) const { array[slot] = values[0]; }
@@ -174,6 +176,7 @@ struct Columns {
     return sums;
   }
 
+  int64_t count() const { return width; }
   Vector get(const T* array, int slot) const { return step(slot)(array); }
   void put(T* array, int slot, Vector values) const { step(slot).store(array, values); }
   Vector first(const T* data, int slot) const { return get(data, slot); }

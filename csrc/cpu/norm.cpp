@@ -121,9 +121,9 @@ struct Slab {
 // A tensor taken as [batch, channels, inner]. With `groups`, each sample has that many means, for adjacent channels;
 // with none, each channel has one for the whole batch.
 struct Channels {
-  Channels(const Operand& input, Ints sizes, int64_t groups) : groups(groups) {
-    require(sizes.size() == 3 && input.numel() > 0 && product(sizes) == input.numel(), "the sizes are not the input's");
-    batch = sizes[0], channels = sizes[1], inner = sizes[2];
+  Channels(const Operand& input, int64_t groups) : groups(groups) {
+    require(input.ndim >= 2 && input.numel() > 0, "expected a batch, channels and some elements");
+    batch = input.size(0), channels = input.size(1), inner = product(input.shape().subspan(2));
     require(groups == 0 || (groups > 0 && channels % groups == 0), "the groups must divide the channels");
   }
 
@@ -138,9 +138,12 @@ struct Channels {
       });
     const int64_t pieces = groups ? channels / groups : batch;
     parallel_for(means(), grain_for(2 * pieces * (inner + simd::kLanes<T>)), [&](int64_t begin, int64_t end) {
+      if (!groups)
+        return Rows<T>::batches(begin, end, inner, [&](Rows<T> rows, int64_t first) {
+          body(rows, Slab{first, first * inner, pieces, channels * inner, first});
+        });
       for (int64_t i = begin; i < end; ++i)
-        body(Rows<T>{inner, 1}, groups ? Slab{i, i * pieces * inner, pieces, inner, i % groups * pieces}
-                                       : Slab{i, i * inner, pieces, channels * inner, i});
+        body(Rows<T>{inner, 1}, Slab{i, i * pieces * inner, pieces, inner, i % groups * pieces});
     });
   }
 
@@ -150,9 +153,9 @@ struct Channels {
 // Fills `mean` and `variance` with the moments that it used: the given ones, or else the input's own.
 template <class T>
 void channel_norm(Dense<T> out, Dense<T> mean, Dense<T> variance, Dense<const T> input, Dense<const T> weight,
-                  Dense<const T> bias, Dense<const T> given_mean, Dense<const T> given_variance, Ints sizes,
-                  int64_t groups, double eps) {
-  const Channels layout(input, sizes, groups);
+                  Dense<const T> bias, Dense<const T> given_mean, Dense<const T> given_variance, int64_t groups,
+                  double eps) {
+  const Channels layout(input, groups);
   require(sized(input.numel(), out) && sized(layout.means(), mean, variance, given_mean, given_variance) &&
               sized(layout.channels, weight, bias),
           "the operands' sizes disagree");
@@ -185,9 +188,9 @@ RL_KERNEL(channel_norm, Floats);
 // groups, [1, 2, channels]. The input has a part in the moments only if they were `measured`.
 template <class T>
 void channel_norm_backward(Dense<T> sums, Dense<T> out, Dense<const T> grad, Dense<const T> input,
-                           Dense<const T> weight, Dense<const T> mean, Dense<const T> variance, Ints sizes,
-                           int64_t groups, bool measured, double eps) {
-  const Channels layout(input, sizes, groups);
+                           Dense<const T> weight, Dense<const T> mean, Dense<const T> variance, int64_t groups,
+                           bool measured, double eps) {
+  const Channels layout(input, groups);
   require(sized(input.numel(), out, grad) && sized(layout.means(), mean, variance) && sized(layout.channels, weight) &&
               sized((groups ? layout.batch : 1) * 2 * layout.channels, sums),
           "the operands' sizes disagree");

@@ -19,16 +19,17 @@ V log_of(V values) {
   return by_lane(values, [](auto x) { return maths::log(x); });
 }
 
-// Calls `body(lines, offset)` on batches of the lines that run along `dim`.
+// Calls `body(lines, offset, number)` on batches of the lines that run along `dim`, with the place of the first of them
+// among the elements and among the lines.
 template <class T, class Body>
 void for_lines(Ints shape, int64_t dim, Body body) {
   require(0 <= dim && dim < std::ssize(shape), "dimension ", dim, " is not in shape ", shape);
   if (product(shape) == 0) return;
   const int64_t outer = product(shape.first(dim)), length = shape[dim], inner = product(shape.subspan(dim + 1));
   if (inner == 1)
-    return Rows<T>::in_parallel(outer, length, [&](Rows<T> rows, int64_t first) { body(rows, first * length); });
+    return Rows<T>::in_parallel(outer, length, [&](Rows<T> rows, int64_t first) { body(rows, first * length, first); });
   Columns<T>::in_parallel(outer, length, inner, [&](Columns<T> columns, int64_t matrix, int64_t first) {
-    body(columns, matrix * length * inner + first);
+    body(columns, matrix * length * inner + first, matrix * inner + first);
   });
 }
 
@@ -80,7 +81,7 @@ template <class T>
 template <class T>
 void softmax(Dense<T> out, Dense<const T> input, int64_t dim, bool log) {
   require(out.numel() == input.numel(), "the result must have the input's size");
-  for_lines<T>(input.shape(), dim, [&](auto lines, int64_t offset) {
+  for_lines<T>(input.shape(), dim, [&](auto lines, int64_t offset, int64_t) {
     T* y = &out[offset];
     const T* x = &input[offset];
     if constexpr (std::is_same_v<decltype(lines), Rows<T>>) {
@@ -101,7 +102,7 @@ RL_KERNEL(softmax, Floats);
 template <class T>
 void softmax_backward(Dense<T> out, Dense<const T> grad, Dense<const T> result, int64_t dim, bool log) {
   require(out.numel() == result.numel() && grad.numel() == result.numel(), "the gradient must have the result's size");
-  for_lines<T>(result.shape(), dim, [&, log](auto lines, int64_t offset) __attribute__((flatten)) {
+  for_lines<T>(result.shape(), dim, [&, log](auto lines, int64_t offset, int64_t) __attribute__((flatten)) {
     T* to = &out[offset];
     const T *g = &grad[offset], *y = &result[offset];
     const Slots<T> totals = lines.sum([=](Step<T> at) { return log ? at(g) : at(g) * at(y); });
@@ -112,57 +113,66 @@ void softmax_backward(Dense<T> out, Dense<const T> grad, Dense<const T> result, 
 }
 RL_KERNEL(softmax_backward, Floats);
 
-// The class that each row of scores should have, and how much that row counts.
+// The class that each line of scores should have, and how much that line counts. Classes lie along dimension 1.
 template <class T>
 struct Labels {
-  // Checks every label, and gives the total weight of those that are not ignored.
-  double checked_total(const Operand& scores) const {
-    require(scores.ndim > 0 && product(scores.shape().first(scores.ndim - 1)) == target.numel(),
-            "expected a target for each row of scores");
-    const int64_t classes = scores.size(-1), rows = target.numel();
-    require(!weight || weight.numel() == classes, "expected a weight for each class");
-    double total = 0;
-    for (int64_t row = 0; row < rows; ++row) {
-      if (ignored(row)) continue;
-      require<ErrorKind::Index>(0 <= target[row] && target[row] < classes, "target ", target[row],
-                                " is not one of the ", classes, " classes");
-      total += weight_of(row);
+  Labels(const Operand& scores, Dense<const int64_t> target, Dense<const T> weight, int64_t ignore_index)
+      : count(target.numel()), places(count), weights(count) {
+    require(scores.ndim >= 2, "expected scores with a batch and classes");
+    classes = scores.size(1), inner = product(scores.shape().subspan(2));
+    require(count == scores.size(0) * inner && (!weight || weight.numel() == classes), "the operands' sizes disagree");
+    for (int64_t line = 0, first = 0, left = inner; line < count; ++line, ++first) {
+      if (left-- == 0) first += (classes - 1) * inner, left = inner - 1;
+      const int64_t label = target[line];
+      const bool ignored = label == ignore_index;
+      require<ErrorKind::Index>(ignored || (0 <= label && label < classes), "target ", +label, " is not one of the ",
+                                classes, " classes");
+      places[line] = ignored ? ~first : first + label * inner;
+      weights[line] = ignored ? 0 : weight ? weight[label] : 1;
     }
-    return total;
   }
 
-  bool ignored(int64_t row) const { return target[row] == ignore_index; }
-  bool any_counts(int64_t first, int rows) const {
-    return std::count(&target[first], &target[first + rows], ignore_index) < rows;
-  }
-  T weight_of(int64_t row) const { return weight && !ignored(row) ? weight[target[row]] : 1; }
+  bool ignored(int64_t line) const { return places[line] < 0; }
+  double total_weight() const { return std::accumulate(&weights[0], &weights[count], 0.0); }
 
-  Dense<const int64_t> target;
-  Dense<const T> weight;
-  int64_t ignore_index;
+  // Long rows come one at a time, and are worth skipping.
+  bool skips(Rows<T> rows, int64_t line) const { return rows.slots == 1 && ignored(line); }
+  bool skips(Columns<T>, int64_t) const { return false; }
+
+  int64_t count, classes, inner;
+  Scratch<int64_t> places;  // of each target's score, or the complement of the line's start if it is ignored
+  Scratch<T> weights;
 };
 
-// Minus the log-probability of each row's target; or, into a 0-dimensional `out`, the sum or weighted mean of those.
+// Minus the log-probability of each target; or, into a 0-dimensional `out`, the sum or weighted mean of those.
 // The scores are log-probabilities, or else `logits`.
 template <class T>
 void class_loss(Dense<T> out, Dense<const T> scores, Dense<const int64_t> target, Dense<const T> weight,
                 int64_t ignore_index, bool logits, bool mean) {
-  const Labels<T> labels{target, weight, ignore_index};
-  const double total_weight = labels.checked_total(scores);
-  const int64_t count = target.numel(), classes = scores.size(-1);
-  require(out.ndim == 0 || out.numel() == count, "the result must have the target's size");
-  const Scratch<T> unreduced(out.ndim ? 0 : count);
-  T* losses = out.ndim ? out.items() : unreduced.data();
-  for (int64_t row = 0; row < count; ++row)
-    losses[row] = labels.ignored(row) ? 0 : -scores[row * classes + target[row]] * (logits ? 1 : labels.weight_of(row));
-  Rows<T>::in_parallel(logits ? count : 0, classes, [&](Rows<T> rows, int64_t first) {
-    if (!labels.any_counts(first, rows.slots)) return;
-    const Slots<T> peaks = rows.max(&scores[first * classes]),
-                   shifts = log_totals(rows, &scores[first * classes], peaks);
-    for (int64_t slot = 0, row = first; slot < rows.slots; ++slot, ++row)
-      if (!labels.ignored(row)) losses[row] = (losses[row] + peaks[slot][0] + shifts[slot][0]) * labels.weight_of(row);
-  });
-  if (out.ndim == 0) out[0] = std::accumulate(losses, losses + count, 0.0) / (mean ? total_weight : 1);
+  const Labels<T> labels(scores, target, weight, ignore_index);
+  require(out.ndim == 0 || out.numel() == labels.count, "the result must have the target's size");
+  const Scratch<T> room(2 * labels.count);
+  T *all_peaks = room.data(), *all_shifts = all_peaks + labels.count;
+  if (logits)
+    for_lines<T>(scores.shape(), 1, [&](auto lines, int64_t offset, int64_t line) {
+      if (labels.skips(lines, line)) return;
+      const Slots<T> peaks = lines.max(&scores[offset]), shifts = log_totals(lines, &scores[offset], peaks);
+      for (int slot = 0; slot < lines.slots; ++slot) {
+        lines.put(all_peaks + line, slot, peaks[slot]);
+        lines.put(all_shifts + line, slot, shifts[slot]);
+      }
+    });
+  double total = 0;
+  for (int64_t line = 0; line < labels.count; ++line) {
+    T loss = 0;
+    if (!labels.ignored(line)) {
+      const T score = scores[labels.places[line]];
+      loss = labels.weights[line] * (logits ? all_peaks[line] - score + all_shifts[line] : -score);
+    }
+    if (out.ndim) out[line] = loss;
+    total += loss;
+  }
+  if (!out.ndim) out[0] = mean ? total / labels.total_weight() : total;
 }
 RL_KERNEL(class_loss, Floats);
 
@@ -170,20 +180,22 @@ RL_KERNEL(class_loss, Floats);
 template <class T>
 void class_loss_backward(Dense<T> out, Dense<const T> grad, Dense<const T> scores, Dense<const int64_t> target,
                          Dense<const T> weight, int64_t ignore_index, bool logits, bool mean) {
-  const Labels<T> labels{target, weight, ignore_index};
-  const T total_weight = labels.checked_total(scores), share = mean ? 1 / total_weight : 1;
-  const int64_t count = target.numel(), classes = scores.size(-1);
-  require(out.numel() == scores.numel() && (grad.ndim == 0 || grad.numel() == count),
+  const Labels<T> labels(scores, target, weight, ignore_index);
+  require(out.numel() == scores.numel() && (grad.ndim == 0 || grad.numel() == labels.count),
           "the gradient has the wrong size");
-  Rows<T>::in_parallel(classes ? count : 0, classes, [&](Rows<T> rows, int64_t first) {
-    const auto scale = [&](int slot) {
-      return grad[grad.ndim ? first + slot : 0] * labels.weight_of(first + slot) * share;
-    };
-    if (logits && labels.any_counts(first, rows.slots))
-      scaled_softmax(rows, &out[first * classes], &scores[first * classes], scale);
-    for (int64_t slot = 0, row = first; slot < rows.slots; ++slot, ++row) {
-      if (!logits || labels.ignored(row)) std::fill_n(&out[row * classes], classes, 0);
-      if (!labels.ignored(row)) out[row * classes + target[row]] -= scale(slot);
+  const T share = mean ? 1 / labels.total_weight() : 1;
+  T* scales = labels.weights.data();
+  for (int64_t line = 0; line < labels.count; ++line) scales[line] *= grad[grad.ndim ? line : 0] * share;
+  for_lines<T>(scores.shape(), 1, [&](auto lines, int64_t offset, int64_t first) {
+    if (!logits || labels.skips(lines, first))
+      lines.each([to = &out[offset]](Step<T> at) { at.store(to, simd::Vector<T>{}); });
+    else
+      scaled_softmax(lines, &out[offset], &scores[offset], [&](int slot) { return lines.get(scales + first, slot); });
+    for (int64_t line = first; line < first + lines.count(); ++line) {
+      if (!labels.ignored(line))
+        out[labels.places[line]] -= scales[line];
+      else if (logits)  // its scores need not be finite
+        for (int64_t i = 0; i < labels.classes; ++i) out[~labels.places[line] + i * labels.inner] = 0;
     }
   });
 }

@@ -59,7 +59,6 @@ SAMPLES = [
             Call(index(2, 2, below=5), TABLE, max_norm=1.0).rough(),
         ],
         dtypes=FLOATS,
-        derivatives=1,
         raises=[
             Call(positions(0, 1), TABLE),
             Call(positions(0, 5), TABLE, positions(0)),
@@ -69,6 +68,7 @@ SAMPLES = [
             Call(index(2, 2, below=5), TABLE, mode="min"),
             Call(index(2, 2, below=5), TABLE, per_sample_weights=T(2, 2)),
         ],
+        covers=["bag_sums"],
         run=with_table("embedding_bag"),
     ),
     Samples(

@@ -74,7 +74,7 @@ SAMPLES = [
         "huber_loss",
         [*REGRESSION, *WEIGHTED, Call(X, X, delta=2.5)],
         raises=[Call(X, X, delta=0.0)],
-        covers=["huber_error"],
+        covers=["huber_error", "huber_slope"],
     ),
     loss(
         "binary_cross_entropy",

@@ -68,7 +68,7 @@ SAMPLES = [
             Call(T(3), MEAN, VARIANCE),
             Call(T(2, 3), MEAN, VARIANCE, eps=-1.0),
         ],
-        covers=["channel_norm", "channel_norm_backward"],
+        covers=["channel_norm", "channel_norm_backward", "recentred"],
         run=with_statistics("batch_norm"),
     ),
     Samples("batch_norm", [Call(T(4, 3), T(3), T(3), MEAN, VARIANCE, False, 0.1, 1e-3, False)], dtypes=FULL_FLOATS),

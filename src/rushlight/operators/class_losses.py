@@ -9,18 +9,18 @@ from rushlight.operators.losses import chosen_reduction, reduced
 
 
 def _labels(scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int) -> tuple[Tensor, Tensor, Tensor]:
-    """A column of classes that is safe to index with, which rows are ignored, and the weight of each row."""
+    """Classes that are safe to gather scores with, which targets are ignored, and the weight of each target."""
     ignored = target.long() == ignore_index
     classes = target.long().masked_fill(ignored, 0)
     weights = scores.new_ones(target.shape) if weight is None else weight[classes]
-    return classes.unsqueeze(-1), ignored, weights.masked_fill(ignored, 0)
+    return classes.unsqueeze(1), ignored, weights.masked_fill(ignored, 0)
 
 
 def _plain_class_loss(
     scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, logits: bool, reduction: str
 ) -> Tensor:
     classes, ignored, weights = _labels(scores, target, weight, ignore_index)
-    picked = (scores.log_softmax(-1) if logits else scores).gather(-1, classes).squeeze(-1)
+    picked = (scores.log_softmax(1) if logits else scores).gather(1, classes).squeeze(1)
     losses = (-picked * weights).masked_fill(ignored, 0)
     return losses.sum() / weights.sum() if reduction == "mean" else reduced(losses, reduction)
 
@@ -31,9 +31,9 @@ def _plain_class_loss_backward(
     classes, ignored, weights = _labels(scores, target, weight, ignore_index)
     if reduction == "mean":
         weights = (weights / weights.sum()).masked_fill(ignored, 0)
-    scale = (grad * weights).unsqueeze(-1)
-    spread = scores.softmax(-1) * scale if logits else ops.zeros_like(scores)
-    return spread.scatter_add(-1, classes, -scale).masked_fill(ignored.unsqueeze(-1), 0)
+    scale = (grad * weights).unsqueeze(1)
+    spread = scores.softmax(1) * scale if logits else ops.zeros_like(scores)
+    return spread.scatter_add(1, classes, -scale).masked_fill(ignored.unsqueeze(1), 0)
 
 
 @primitive(forms="", decomposition=_plain_class_loss_backward)
@@ -59,7 +59,7 @@ def class_loss_backward(
 def class_loss(
     scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, logits: bool, reduction: str
 ) -> Tensor:
-    """Minus the log-probability of each target. The last dimension holds log-probabilities, or else `logits`."""
+    """Minus the log-probability of each target. Dimension 1 holds log-probabilities, or else `logits`."""
     out = output(target.shape if reduction == "none" else (), scores.dtype, scores)
     kernels.class_loss(out, scores, target, weight, ignore_index, logits, reduction == "mean")
     return out
@@ -70,39 +70,48 @@ def _check_class_weight(weight: Tensor, classes: int) -> None:
         raise RuntimeError(f"expected a weight for each of the {classes} classes, got shape {list(weight.shape)}")
 
 
-def _classes_last(input: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Check scores against a target of class numbers, and return both with a row of scores for each target."""
-    shape = input.shape
-    if len(shape) != 2 or target.shape != (shape[0],):
-        input, target = _unusual_classes_last(input, target)
+def _check_target(input: Tensor, target: Tensor, weight: Tensor | None) -> None:
+    """Check a batch of scores against a target of class numbers."""
+    if input.ndim != 2 or target.ndim != 1 or target.numel() != input.size(0):
+        if not input.ndim:
+            raise ValueError("expected an input with a dimension of classes, got a 0-dimensional one")
+        batch, _, *extra = input.shape
+        if list(target.shape) != [batch, *extra]:
+            kind = RuntimeError if target.shape[:1] == (batch,) else ValueError
+            raise kind(
+                f"expected a target of shape {[batch, *extra]} for an input of shape {list(input.shape)}, "
+                f"got {list(target.shape)}"
+            )
     if target.dtype is not int64 and target.dtype is not uint8:
         raise RuntimeError(f"expected a target of class numbers, of dtype int64, got {target.dtype}")
     if not input.is_floating_point():
         raise NotImplementedError(f"expected a floating-point input, got {input.dtype}")
     if weight is not None:
-        _check_class_weight(weight, input.shape[-1])
+        _check_class_weight(weight, input.shape[1])
         if weight.dtype is not input.dtype:
             raise RuntimeError(f"expected a weight of the input's dtype {input.dtype}, got {weight.dtype}")
         if weight.requires_grad:
             raise RuntimeError("expected class weights that do not require a gradient")
-    return input, target
 
 
-def _unusual_classes_last(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    if not input.ndim:
-        raise ValueError("expected an input with a dimension of classes, got a 0-dimensional one")
+def _loss_of_classes(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    logits: bool,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
     if input.ndim == 1:
         if target.numel() != 1:
             raise ValueError(f"expected one target for an input without a batch, got shape {list(target.shape)}")
-        return input, target.reshape(())
-    batch, _, *extra = input.shape
-    if list(target.shape) != [batch, *extra]:
-        kind = RuntimeError if target.shape[:1] == (batch,) else ValueError
-        raise kind(
-            f"expected a target of shape {[batch, *extra]} for an input of shape {list(input.shape)}, "
-            f"got {list(target.shape)}"
-        )
-    return input.movedim(1, -1).contiguous(), target
+        batch = input.unsqueeze(0), target.reshape(1)
+        return _loss_of_classes(*batch, weight, ignore_index, logits, reduction, smoothing).sum()
+    _check_target(input, target, weight)
+    if smoothing:
+        return _smoothed_cross_entropy(input, target, weight, ignore_index, reduction, smoothing)
+    return ops.class_loss(input, target, weight, ignore_index, logits, reduction)
 
 
 @composite(forms="functional")
@@ -119,10 +128,8 @@ def nll_loss(
 
     Each loss is scaled by its class's `weight`, and the mean is the weighted one over targets that are not ignored.
     """
-    scores, target = _classes_last(input, target, weight)
-    return ops.class_loss(
-        scores, target, weight, ignore_index, False, chosen_reduction(reduction, size_average, reduce)
-    )
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    return _loss_of_classes(input, target, weight, ignore_index, False, reduction, 0.0)
 
 
 def _soft_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None, smoothing: float) -> Tensor:
@@ -143,12 +150,14 @@ def _smoothed_cross_entropy(
     scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
     """The loss when the share `smoothing` of each target is spread over all classes."""
-    log_probabilities = scores.log_softmax(-1, dtype=float32 if scores.element_size() == 2 else None)
+    log_probabilities = scores.log_softmax(1, dtype=float32 if scores.element_size() == 2 else None)
     if weight is not None:
         weight = weight.to(log_probabilities.dtype)
     exact = ops.class_loss(log_probabilities, target, weight, ignore_index, False, reduction)
     _, ignored, weights = _labels(log_probabilities, target, weight, ignore_index)
-    uniform = -(log_probabilities if weight is None else log_probabilities * weight).mean(-1).masked_fill(ignored, 0)
+    if weight is not None:
+        log_probabilities = log_probabilities * weight.reshape(-1, *[1] * (scores.ndim - 2))
+    uniform = -log_probabilities.mean(1).masked_fill(ignored, 0)
     uniform = uniform.sum() / weights.sum() if reduction == "mean" else reduced(uniform, reduction)
     return ((1 - smoothing) * exact + smoothing * uniform).to(scores.dtype)
 
@@ -175,10 +184,7 @@ def cross_entropy(
         if ignore_index >= 0:
             raise RuntimeError("ignore_index needs a target of class numbers, not of probabilities")
         return reduced(_soft_cross_entropy(input, target, weight, label_smoothing), reduction)
-    scores, target = _classes_last(input, target, weight)
-    if label_smoothing:
-        return _smoothed_cross_entropy(scores, target, weight, ignore_index, reduction, label_smoothing)
-    return ops.class_loss(scores, target, weight, ignore_index, True, reduction)
+    return _loss_of_classes(input, target, weight, ignore_index, True, reduction, label_smoothing)
 
 
 @composite(forms="functional")

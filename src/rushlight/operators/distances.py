@@ -7,7 +7,7 @@ from rushlight.operators.losses import raised_to
 
 
 @composite(forms="functional out")
-def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = 1, eps: float = 1e-12) -> Tensor:
+def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = (1,), eps: float = 1e-12) -> Tensor:
     """`input` divided by its `p`-norm along `dim`, or by `eps` if that is larger."""
     return input / input.norm(p, dim, True).clamp(min=eps)
 

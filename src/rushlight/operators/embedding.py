@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from rushlight._core import is_grad_enabled
-from rushlight.declare import Tensor, composite, float32, int32, int64, kernels, ops, output, primitive
+from rushlight.declare import Tensor, composite, float32, float64, int32, int64, kernels, ops, output, primitive
 from rushlight.operators.gathering import ADD, IndexRangeError, combine_into
 
 
-def _rows_grad(grad: Tensor, indices: Tensor, rows: int, padding_idx: int, scale_grad_by_freq: bool) -> Tensor:
+def _rows_grad(
+    grad: Tensor, indices: Tensor, weight_shape: tuple[int, ...], padding_idx: int, scale_grad_by_freq: bool
+) -> Tensor:
+    rows = weight_shape[0]
     table = ops.add_rows(grad, indices, rows)
     if scale_grad_by_freq:
         uses = ops.add_rows(indices.new_ones(*indices.shape, 1), indices, rows)
@@ -25,15 +28,7 @@ def add_rows(vectors: Tensor, indices: Tensor, rows: int) -> Tensor:
     return out
 
 
-@primitive(
-    forms="",
-    node="EmbeddingBackward0",
-    grads={
-        "weight": lambda grad, indices, weight_shape, padding_idx, scale_grad_by_freq: _rows_grad(
-            grad, indices, weight_shape[0], padding_idx, scale_grad_by_freq
-        )
-    },
-)
+@primitive(forms="", node="EmbeddingBackward0", grads={"weight": _rows_grad})
 def look_up_rows(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool) -> Tensor:
     """The row of a matrix for each index. The row `padding_idx`, if there is one, gets no gradient."""
     out = output((*indices.shape, weight.shape[1]), weight.dtype, weight)
@@ -98,26 +93,98 @@ def embedding_weight_first(
     return ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq)
 
 
-def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
-    """The bag that each index belongs to, and the number of bags. An index that is in none gets that number."""
+def _bag_bounds(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> Tensor:
+    """Where each bag starts among the flattened indices, and where the last one ends."""
     if input.ndim == 2:
         if offsets is not None:
             raise ValueError("expected no offsets, because each row of a 2-dimensional input is a bag")
-        count, length = input.shape
-        return ops.arange(count, device=input.device).unsqueeze(1).expand(count, length).flatten(), count
+        return ops.arange(input.shape[0] + 1, device=input.device) * input.shape[1]
     if input.ndim != 1:
         raise ValueError(f"expected an input of 1 or 2 dimensions, got shape {list(input.shape)}")
     if offsets is None or offsets.ndim != 1:
         raise ValueError("expected a vector of offsets, to say where each bag of a 1-dimensional input starts")
-    length, count = input.shape[0], offsets.shape[0] - include_last_offset
-    if count < 0:
-        raise RuntimeError("expected at least one offset with include_last_offset")
+    if offsets.dtype is not int64 and offsets.dtype is not int32:
+        raise RuntimeError(f"expected offsets of dtype int64 or int32, got {offsets.dtype}")
+    length = input.shape[0]
     if not offsets.numel():
-        return input.new_zeros(length, dtype=int64), 0
+        if include_last_offset:
+            raise RuntimeError("expected at least one offset with include_last_offset")
+        return offsets.new_zeros(1)
     if not offsets.is_meta and (offsets[0] != 0 or offsets[-1] > length or (offsets[1:] < offsets[:-1]).any()):
         raise RuntimeError(f"expected offsets that start at 0 and rise to at most the input's length, {length}")
-    starts = offsets.new_zeros(length + 1).index_add_(0, offsets, ops.ones_like(offsets))
-    return starts[:length].cumsum(0) - 1, count
+    return offsets if include_last_offset else ops.cat([offsets, offsets.new_full((1,), length)])
+
+
+def _bag_numbers(indices: Tensor, bounds: Tensor, padding_idx: int) -> Tensor:
+    """The bag of each index. Padding, and whatever follows the last bag, go to a spare one after it."""
+    length = indices.shape[0]
+    starts = bounds.new_zeros(length + 1).index_add_(0, bounds, ops.ones_like(bounds))
+    return (starts[:length].cumsum(0) - 1).masked_fill(indices == padding_idx, bounds.shape[0] - 1)
+
+
+def _plain_bag_sums(
+    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool
+) -> Tensor:
+    rows = ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq)
+    if factors is not None:
+        rows = rows * factors.unsqueeze(1)
+    return ops.add_rows(rows, _bag_numbers(indices, bounds, padding_idx), bounds.shape[0])[:-1].clone()
+
+
+def _grad_by_index(grad: Tensor, indices: Tensor, bounds: Tensor, padding_idx: int) -> Tensor:
+    with_spare = ops.cat([grad, grad.new_zeros(1, grad.shape[1])])
+    return ops.look_up_rows(with_spare, _bag_numbers(indices, bounds, padding_idx), -1, False)
+
+
+def _bag_weight_grad(
+    grad: Tensor,
+    weight_shape: tuple[int, ...],
+    indices: Tensor,
+    bounds: Tensor,
+    factors: Tensor | None,
+    padding_idx: int,
+    scale_grad_by_freq: bool,
+) -> Tensor:
+    rows = _grad_by_index(grad, indices, bounds, padding_idx)
+    if factors is not None:
+        rows = rows * factors.unsqueeze(1)
+    return _rows_grad(rows, indices, weight_shape, padding_idx, scale_grad_by_freq)
+
+
+def _bag_factors_grad(grad: Tensor, weight: Tensor, indices: Tensor, bounds: Tensor, padding_idx: int) -> Tensor:
+    return (_grad_by_index(grad, indices, bounds, padding_idx) * ops.look_up_rows(weight, indices, -1, False)).sum(1)
+
+
+@primitive(
+    forms="",
+    node="EmbeddingBagBackward0",
+    grads={"weight": _bag_weight_grad, "factors": _bag_factors_grad},
+    decomposition=_plain_bag_sums,
+)
+def bag_sums(
+    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool
+) -> Tensor:
+    """For the indices between each bound and the next, the sum of their rows times their `factors`."""
+    if weight.dtype is not float32 and weight.dtype is not float64:  # the kernel reads the table where it lies
+        return _plain_bag_sums(weight, indices, bounds, factors, padding_idx, scale_grad_by_freq)
+    out = output((bounds.shape[0] - 1, weight.shape[1]), weight.dtype, weight)
+    kernels.bag_sums(out, weight, indices, bounds, factors, padding_idx)
+    return out
+
+
+def _pooled_bags(
+    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, mode: str, padding_idx: int, by_freq: bool
+) -> Tensor:
+    if mode == "max":
+        rows, bags = ops.look_up_rows(weight, indices, padding_idx, False), _bag_numbers(indices, bounds, padding_idx)
+        table = rows.new_zeros(bounds.shape[0], weight.shape[1])
+        return table.index_reduce(0, bags, rows, "amax", include_self=False)[:-1].clone()
+    totals = ops.bag_sums(weight, indices, bounds, factors, padding_idx, by_freq)
+    if mode == "sum":
+        return totals
+    if padding_idx >= 0:
+        bounds = ops.cat([indices.new_zeros(1), (indices != padding_idx).cumsum(0)])[bounds]
+    return totals / (bounds[1:] - bounds[:-1]).clamp(min=1).unsqueeze(1)
 
 
 @composite(forms="functional")
@@ -145,27 +212,17 @@ def embedding_bag(
     if mode == "max" and (scale_grad_by_freq or sparse):
         raise ValueError("the mode 'max' goes with neither scale_grad_by_freq nor sparse")
     _check_table(weight, input, sparse)
-    bags, count = _bags(input, offsets, include_last_offset)
+    bounds = _bag_bounds(input, offsets, include_last_offset)
     indices, padding_row = input.flatten(), _padding_row(padding_idx, weight)
+    if per_sample_weights is not None:
+        _check_sample_weights(per_sample_weights, input, weight, mode)
+        per_sample_weights = per_sample_weights.flatten()
     if max_norm is not None:
         _limit_norms(weight, indices, max_norm, norm_type)
     try:
-        rows = ops.look_up_rows(weight, indices, padding_row, scale_grad_by_freq)
+        return _pooled_bags(weight, indices, bounds, per_sample_weights, mode, padding_row, scale_grad_by_freq)
     except IndexError as error:
         raise IndexRangeError(*error.args) from None
-    if per_sample_weights is not None:
-        _check_sample_weights(per_sample_weights, input, weight, mode)
-        rows = rows * per_sample_weights.reshape(-1, 1)
-    if padding_idx is not None:
-        bags = bags.masked_fill(indices == padding_row, count)
-
-    if mode == "max":
-        table = rows.new_zeros(count + 1, weight.shape[1])
-        return table.index_reduce(0, bags, rows, "amax", include_self=False)[:count].clone()
-    totals = ops.add_rows(rows, bags, count + 1)[:count]
-    if mode == "sum":
-        return totals.clone()
-    return totals / ops.add_rows(bags.new_ones(bags.shape[0], 1), bags, count + 1)[:count].clamp(min=1)
 
 
 def _check_sample_weights(factors: Tensor, input: Tensor, weight: Tensor, mode: str) -> None:

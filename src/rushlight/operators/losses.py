@@ -6,7 +6,7 @@ import math
 import warnings
 
 from rushlight.declare import Operand, Tensor, broadcast_shapes, composite, ops, pointwise, primitive
-from rushlight.declare.maths import exp, log, log1p, maximum
+from rushlight.declare.maths import exp, log, log1p, maximum, minimum
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -145,8 +145,24 @@ def l1_loss(
     return reduced(losses, reduction) if weight is None else _reduced_by_weight(losses, weight, reduction)
 
 
-def _huber_grad(grad: Tensor, input: Tensor, target: Tensor, delta: float, divisor: float) -> Tensor:
-    return (input - target).clamp(-delta, delta) / divisor * grad
+def _huber_curvature(grad: Tensor, factor: Tensor, input: Tensor, target: Tensor, delta: float, scale: float) -> Tensor:
+    return (grad * factor * scale).masked_fill((input - target).abs() >= delta, 0)
+
+
+@pointwise(
+    forms="",
+    dtypes="float",
+    grads={
+        "factor": lambda grad, input, target, delta, scale: ops.huber_slope(grad, input, target, delta, scale),
+        "input": _huber_curvature,
+        "target": lambda grad, factor, input, target, delta, scale: _huber_curvature(
+            grad, factor, input, target, delta, -scale
+        ),
+    },
+)
+def huber_slope(factor: Tensor, input: Tensor, target: Tensor, delta: float, scale: float) -> Tensor:
+    """The difference, kept within `delta` of zero, times two factors."""
+    return minimum(maximum(input - target, -delta), delta) * scale * factor
 
 
 @pointwise(
@@ -154,14 +170,15 @@ def _huber_grad(grad: Tensor, input: Tensor, target: Tensor, delta: float, divis
     dtypes="float",
     node="HuberLossBackward0",
     grads={
-        "input": _huber_grad,
-        "target": lambda grad, input, target, delta, divisor: _huber_grad(grad, target, input, delta, divisor),
+        "input": lambda grad, input, target, delta, scale: ops.huber_slope(grad, input, target, delta, scale),
+        "target": lambda grad, input, target, delta, scale: ops.huber_slope(grad, target, input, delta, scale),
     },
 )
-def huber_error(input: Tensor, target: Tensor, delta: float, divisor: float) -> Tensor:
-    """Half the squared difference, continued as a straight line beyond `delta`, over `divisor`."""
+def huber_error(input: Tensor, target: Tensor, delta: float, scale: float) -> Tensor:
+    """Half the squared difference, continued as a straight line beyond `delta`, times `scale`."""
     gap = abs(input - target)
-    return 0.5 * gap * (gap / divisor) if gap < delta else (gap - 0.5 * delta) * (delta / divisor)
+    slope = gap if gap < delta else delta
+    return slope * scale * (gap - 0.5 * slope)
 
 
 @composite(forms="functional")
@@ -177,7 +194,7 @@ def smooth_l1_loss(
     if beta < 0:
         raise RuntimeError(f"expected a beta of at least 0, got {beta}")
     input, target = _paired(input, target)
-    losses = ops.huber_error(input, target, beta, beta) if beta else (input - target).abs()
+    losses = ops.huber_error(input, target, beta, 1 / beta) if beta else (input - target).abs()
     return reduced(losses, reduction, size_average, reduce)
 
 
@@ -221,10 +238,9 @@ def _probability_grad(grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
     grads={"input": _probability_grad, "target": lambda grad, input: grad * ((-input).log1p() - input.log())},
 )
 def probability_entropy(input: Tensor, target: Tensor) -> Tensor:
-    """The cross-entropy of two probabilities."""
-    if not (input >= 0 and input <= 1 and target >= 0 and target <= 1):
-        raise RuntimeError("expected every element of the input and the target to lie between 0 and 1")
-    return (target - 1) * maximum(log1p(-input), _LOWEST_LOG) - target * maximum(log(input), _LOWEST_LOG)
+    """The cross-entropy of two probabilities, and NaN for anything else: raising here would keep the loop scalar."""
+    loss = (target - 1) * maximum(log1p(-input), _LOWEST_LOG) - target * maximum(log(input), _LOWEST_LOG)
+    return loss if target * (1 - target) >= 0 else math.nan
 
 
 @composite(forms="functional")
@@ -241,6 +257,8 @@ def binary_cross_entropy(
     if target.dtype is not input.dtype:
         raise RuntimeError(f"expected a target of the input's dtype {input.dtype}, got {target.dtype}")
     losses = ops.probability_entropy(input, target)
+    if not losses.is_meta and math.isnan(losses.detach().sum().item()):
+        raise RuntimeError("expected every element of the input and the target to lie between 0 and 1")
     if weight is not None:
         losses = (losses * _spread(weight, input)).to(input.dtype)
     return reduced(losses, reduction, size_average, reduce)

@@ -9,7 +9,19 @@ from __future__ import annotations
 import math
 
 from rushlight._core import suggests_channels_last
-from rushlight.declare import Ints, Tensor, composite, float32, float64, kernels, ops, output, primitive
+from rushlight.declare import (
+    Ints,
+    Operand,
+    Tensor,
+    composite,
+    float32,
+    float64,
+    kernels,
+    ops,
+    output,
+    pointwise,
+    primitive,
+)
 
 _Grads = tuple[Tensor, Tensor | None, Tensor | None]
 
@@ -18,6 +30,9 @@ _Grads = tuple[Tensor, Tensor | None, Tensor | None]
 _ELEMENTS_PER_BLOCK = 16384
 _BLOCKS_FOR_THREADS = 16
 _LONGEST_BLOCK = 128
+
+# The columns of a taller matrix do not stay in cache from one pass to the next.
+_MOST_ROWS = 2048
 
 
 def _widened(input: Tensor) -> Tensor:
@@ -57,7 +72,7 @@ def _standardised_grad(grad: Tensor, normal: Tensor, scale: Tensor, dims: tuple[
 # Along rows.
 
 
-def _check_rows(input: Tensor, shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None) -> None:
+def _check_rows(input: Tensor, shape: Ints, weight: Tensor | None, bias: Tensor | None) -> None:
     if not shape or input.shape[-len(shape) :] != shape:
         raise RuntimeError(
             f"expected a normalized_shape that is the end of the input's shape {list(input.shape)}, got {list(shape)}"
@@ -68,7 +83,7 @@ def _check_rows(input: Tensor, shape: tuple[int, ...], weight: Tensor | None, bi
         raise RuntimeError(f"expected a bias of shape {list(shape)}, got {list(bias.shape)}")
 
 
-def _last_dims(shape: tuple[int, ...]) -> tuple[int, ...]:
+def _last_dims(shape: Ints) -> tuple[int, ...]:
     return tuple(range(-len(shape), 0))
 
 
@@ -144,7 +159,7 @@ def layer_norm_with_flag(
     return ops.layer_norm(input, normalized_shape, weight, bias, eps)
 
 
-def _plain_rms_norm(input: Tensor, shape: tuple[int, ...], weight: Tensor | None, eps: float) -> Tensor:
+def _plain_rms_norm(input: Tensor, shape: Ints, weight: Tensor | None, eps: float) -> Tensor:
     normal, _ = _standardised(_widened(input), _last_dims(shape), False, eps)
     return _affine(normal, weight, None).to(input.dtype)
 
@@ -182,28 +197,60 @@ def rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = None
 # over the whole batch.
 
 
-def _kernel_sizes(input: Tensor, channels_last: bool) -> tuple[int, int, int]:
-    """The input as the kernels take it: batch, channels and what lies inside those."""
-    batch, channels = input.shape[:2]
-    inner = input.numel() // (batch * channels)
-    return (batch * inner, channels, 1) if channels_last else (batch, channels, inner)
-
-
-def _channels_innermost(input: Tensor) -> Tensor:
-    return input.permute(0, *range(2, input.ndim), 1)
-
-
-def _channels_second(input: Tensor) -> Tensor:
-    return input.permute(0, -1, *range(1, input.ndim - 1))
-
-
-def _as_sets(input: Tensor, groups: int) -> tuple[Tensor, tuple[int, ...]]:
-    """`input` in three dimensions, and those that the moments are taken over."""
-    return _widened(input).reshape(input.shape[0], groups or input.shape[1], -1), (2,) if groups else (0, 2)
+def _suits_kernels(input: Tensor) -> bool:
+    """Whether to go channel by channel. Closely interleaved channels are better swept together by operators."""
+    if input.ndim == 2:
+        return input.shape[0] <= _MOST_ROWS or not input.is_contiguous()
+    return not suggests_channels_last(input)
 
 
 def _per_channel(values: Tensor | None, ndim: int) -> Tensor | None:
     return None if values is None else values.reshape(-1, *[1] * (ndim - 2))
+
+
+def _summed_dims(input: Tensor, groups: int) -> tuple[int, ...]:
+    return (*(() if groups else (0,)), *range(2, input.ndim))
+
+
+def _spread(moments: Tensor, input: Tensor, groups: int) -> Tensor:
+    """A vector of moments, repeated for each channel of its group and shaped to broadcast against `input`."""
+    batch, channels = input.shape[:2]
+    if groups:
+        moments = moments.view(-1, 1).expand(batch * groups, channels // groups)
+    return moments.reshape(-1, channels, *[1] * (input.ndim - 2))
+
+
+def _pooled(values: Tensor, input: Tensor, groups: int) -> Tensor:
+    """`values`, one for each channel, with each replaced by the mean of its group."""
+    return _spread(values.reshape(input.shape[0] * groups, -1).mean(1), input, groups) if groups else values
+
+
+def _with_space(input: Tensor) -> Tensor:
+    """`input` widened, and with at least one dimension after the channels to take moments over."""
+    return _widened(input if input.ndim > 2 else input.unsqueeze(2))
+
+
+def _moments(input: Tensor, groups: int) -> tuple[Tensor, Tensor]:
+    variance, mean = ops.var_mean(input, _summed_dims(input, groups), correction=0)
+    if not groups:
+        return mean, variance
+    between, mean = ops.var_mean(mean.reshape(input.shape[0] * groups, -1), 1, correction=0)
+    return mean, between + variance.reshape(input.shape[0] * groups, -1).mean(1)
+
+
+@pointwise(
+    forms="",
+    dtypes="float",
+    grads={
+        "input": lambda grad, gain: grad * gain,
+        "centre": lambda grad, gain: -grad * gain,
+        "gain": lambda grad, input, centre: grad * (input - centre),
+        "shift": lambda grad: grad,
+    },
+)
+def recentred(input: Tensor, centre: Tensor, gain: Tensor, shift: Operand) -> Tensor:
+    """The distance from `centre`, scaled and shifted."""
+    return (input - centre) * gain + shift
 
 
 def _plain_channel_norm(
@@ -215,14 +262,40 @@ def _plain_channel_norm(
     groups: int,
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    sets, dims = _as_sets(input, groups)
+    x = _with_space(input)
     if given_mean is None or given_variance is None:
-        mean, variance = sets.mean(dims, True), sets.var(dims, correction=0, keepdim=True)
+        mean, variance = _moments(x, groups)
     else:
-        mean, variance = (given.to(sets.dtype, copy=True).reshape(-1, 1) for given in (given_mean, given_variance))
-    normal = ((sets - mean) * (variance + eps).rsqrt()).reshape(input.shape)
-    result = _affine(normal, _per_channel(weight, input.ndim), _per_channel(bias, input.ndim))
-    return result.to(input.dtype), mean.detach().flatten(), variance.detach().flatten()
+        mean, variance = given_mean.to(x.dtype, copy=True), given_variance.to(x.dtype, copy=True)
+    gain = _affine(_spread((variance + eps).rsqrt(), x, groups), _per_channel(weight, x.ndim), None)
+    shift = _per_channel(bias, x.ndim)
+    result = ops.recentred(x, _spread(mean, x, groups), gain, 0 if shift is None else shift)
+    return (result if input.ndim > 2 else result.squeeze(2)).to(input.dtype), mean.detach(), variance.detach()
+
+
+def _swept_backward(
+    grad: Tensor,
+    input: Tensor,
+    weight: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    groups: int,
+    measured: bool,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    x, grad = _with_space(input), _with_space(grad)
+    dims = _summed_dims(x, groups)
+    centre, scale = _spread(mean, x, groups), _spread((variance + eps).rsqrt(), x, groups)
+    gain = _affine(scale, _per_channel(weight, x.ndim), None)
+    products, totals = ops.recentred(x, centre, grad, 0).sum(dims, True) * scale, grad.sum(dims, True)
+    if measured:
+        share = -totals.numel() / x.numel()
+        slope, level = _pooled(gain * products, x, groups) * scale, _pooled(gain * totals, x, groups)
+        input_grad = ops.recentred(x, centre, slope * share, level * share).addcmul_(grad, gain)
+    else:
+        input_grad = grad * gain
+    sums = ops.stack([products, totals]).sum(1).view(2, -1)
+    return (input_grad if input.ndim > 2 else input_grad.squeeze(2)).to(input.dtype), sums
 
 
 def _plain_channel_norm_backward(
@@ -235,17 +308,9 @@ def _plain_channel_norm_backward(
     measured: bool,
     eps: float,
 ) -> tuple[Tensor, Tensor]:
-    sets, dims = _as_sets(input, groups)
-    grad = _widened(grad)
-    weighted = _affine(grad, _per_channel(weight, input.ndim), None).reshape(sets.shape)
-    if measured:
-        normal, scale = _standardised(sets, dims, True, eps)
-        input_grad = _standardised_grad(weighted, normal, scale, dims, True)
-    else:
-        scale = (variance.unsqueeze(1) + eps).rsqrt()
-        normal, input_grad = (sets - mean.unsqueeze(1)) * scale, weighted * scale
-    terms = ops.stack([grad * normal.reshape(input.shape), grad]).reshape(2, *input.shape[:2], -1)
-    return input_grad.reshape(input.shape).to(input.dtype), terms.sum((1, 3))
+    if measured:  # again, so that second derivatives see the moments depend on the input
+        mean, variance = _moments(_with_space(input), groups)
+    return _swept_backward(grad, input, weight, mean, variance, groups, measured, eps)
 
 
 @primitive(forms="", decomposition=_plain_channel_norm_backward)
@@ -260,14 +325,12 @@ def channel_norm_backward(
     eps: float,
 ) -> tuple[Tensor, Tensor]:
     """The gradient of the input, and those of the weight and the bias, stacked."""
-    channels_last = not groups and suggests_channels_last(input)
-    sizes = _kernel_sizes(input, channels_last)
-    if channels_last:
-        grad, input = _channels_innermost(grad), _channels_innermost(input)
+    if not _suits_kernels(input):
+        return _swept_backward(grad, input, weight, mean, variance, groups, measured, eps)
     out = output(input.shape, input.dtype, input)
-    sums = output((sizes[0] if groups else 1, 2, sizes[1]), mean.dtype, input)
-    kernels.channel_norm_backward(sums, out, grad, input, weight, mean, variance, sizes, groups, measured, eps)
-    return _channels_second(out) if channels_last else out, sums.sum(0) if groups else sums[0]
+    sums = output((input.size(0) if groups else 1, 2, input.size(1)), mean.dtype, input)
+    kernels.channel_norm_backward(sums, out, grad, input, weight, mean, variance, groups, measured, eps)
+    return out, sums.sum(0) if groups else sums[0]
 
 
 def _channel_norm_grads(
@@ -303,16 +366,14 @@ def channel_norm(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """A normalised, non-empty `input`, with copies of the moments used: the given ones, or else its own."""
-    channels_last = not groups and suggests_channels_last(input)
-    sizes = _kernel_sizes(input, channels_last)
-    if channels_last:
-        input = _channels_innermost(input)
-    count = sizes[0] * groups or sizes[1]
+    if not _suits_kernels(input):
+        return _plain_channel_norm(input, weight, bias, given_mean, given_variance, groups, eps)
+    count = input.size(0) * groups or input.size(1)
     dtype = float64 if input.dtype is float64 else float32
     out = output(input.shape, input.dtype, input)
     mean, variance = output((count,), dtype, input), output((count,), dtype, input)
-    kernels.channel_norm(out, mean, variance, input, weight, bias, given_mean, given_variance, sizes, groups, eps)
-    return _channels_second(out) if channels_last else out, mean, variance
+    kernels.channel_norm(out, mean, variance, input, weight, bias, given_mean, given_variance, groups, eps)
+    return out, mean, variance
 
 
 def _check_channels(input: Tensor, *parameters: Tensor | None) -> None:
@@ -450,8 +511,7 @@ def _group_norm(input: Tensor, groups: int, weight: Tensor | None, bias: Tensor 
         )
     if not input.numel():
         return _normalised_nothing(input, weight, bias)
-    result = ops.channel_norm(input, weight, bias, None, None, groups, eps)[0]
-    return _channels_second(_channels_innermost(result).contiguous()) if suggests_channels_last(input) else result
+    return ops.channel_norm(input, weight, bias, None, None, groups, eps)[0]
 
 
 @composite(forms="functional")
