@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-import rushlight.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rushlight
+import rushlight.nn.functional as F
 from tests.support import forced_threads, from_numpy, to_numpy
 
 pytestmark = pytest.mark.core
@@ -23,8 +23,10 @@ def small_integers(seed, *shape):
 
 def laid_out(array, dtype, layout="rows"):
     tensor = from_numpy(rushlight, array, dtype)
-    if layout == "columns":
+    if layout == "columns" and array.ndim > 1:
         return tensor.mT.contiguous().mT
+    if layout == "channels_last" and array.ndim > 2:
+        return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
     if layout == "spaced":
         return tensor.new_zeros(*tensor.shape[:-1], 2 * tensor.shape[-1] + 1)[..., 1::2].copy_(tensor)
     if layout == "unaligned" and array.size:
@@ -72,10 +74,10 @@ def test_a_long_dot_product_keeps_its_small_terms():
     assert (ones @ ones).item() == 20_000_000
 
 
-def results_and_gradients(function, *arrays, dtype="float32"):
-    inputs = [laid_out(array, dtype).requires_grad_() for array in arrays]
+def results_and_gradients(function, *arrays, dtype="float32", layout="rows"):
+    inputs = [laid_out(array, dtype, layout).requires_grad_() for array in arrays]
     result = function(*inputs)
-    direction = laid_out(small_integers(9, *result.shape), dtype)
+    direction = laid_out(small_integers(9, *result.shape), dtype, layout)
     return [to_numpy(each) for each in (result, *rushlight.autograd.grad(result, inputs, direction))]
 
 
@@ -86,6 +88,7 @@ def results_and_gradients(function, *arrays, dtype="float32"):
         (F.linear, [(5, 700), (300, 700)]),
         (F.scaled_dot_product_attention, [(2, 2, 150, 20)] * 3),
         (F.conv2d, [(3, 70, 23, 40), (20, 70, 3, 3)]),
+        (lambda x, w: F.conv2d(x, w, groups=20), [(3, 20, 9, 9), (20, 1, 3, 3)]),
         (F.conv_transpose1d, [(3, 5, 3000), (5, 30, 7)]),
     ],
 )
@@ -159,16 +162,16 @@ def plain_convolution(images, weight, bias, stride, padding, dilation, groups):
     return maps + bias.reshape(-1, *[1] * len(size)), grad_padded[inside], grad_weight, grouped_grad.sum((0, 3)).ravel()
 
 
-def check_convolution(image_shape, weight_shape, stride, padding, dilation, dtype):
+def check_convolution(image_shape, weight_shape, stride, padding, dilation, dtype, layout="rows"):
     arrays = small_integers(0, *image_shape), small_integers(1, *weight_shape), small_integers(2, weight_shape[0])
     walk = stride, padding, dilation, image_shape[1] // weight_shape[1]
     convolve = getattr(F, f"conv{len(stride)}d")
-    actual = results_and_gradients(lambda *inputs: convolve(*inputs, *walk), *arrays, dtype=dtype)
+    actual = results_and_gradients(lambda *inputs: convolve(*inputs, *walk), *arrays, dtype=dtype, layout=layout)
     for ours, expected in zip(actual, plain_convolution(*arrays, *walk), strict=True):
         np.testing.assert_array_equal(ours, expected)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("dtype", "layout"), [("float32", "rows"), ("float64", "rows"), ("float32", "channels_last")])
 @pytest.mark.parametrize(
     ("image_shape", "weight_shape", "stride", "padding", "dilation"),
     [
@@ -184,27 +187,29 @@ def check_convolution(image_shape, weight_shape, stride, padding, dilation, dtyp
         ((2, 8, 9, 10, 11), (30, 4, 3, 2, 3), (1, 2, 1), (1, 0, 2), (2, 1, 1)),
     ],
 )
-def test_convolution_across_blocks(image_shape, weight_shape, stride, padding, dilation, dtype):
-    check_convolution(image_shape, weight_shape, stride, padding, dilation, dtype)
+def test_convolution_across_blocks(image_shape, weight_shape, stride, padding, dilation, dtype, layout):
+    check_convolution(image_shape, weight_shape, stride, padding, dilation, dtype, layout)
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
-    counts=st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(1, 5), st.integers(1, 14)),
+    counts=st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(1, 5), st.integers(1, 14))
+    | st.tuples(st.integers(1, 2), st.integers(5, 19), st.just(1), st.just(1)),
     dims=st.lists(
         st.tuples(st.integers(0, 9), st.integers(1, 3), st.integers(1, 4), st.integers(0, 4), st.integers(1, 3)),
         min_size=1,
         max_size=3,
     ),
     dtype=st.sampled_from(["float32", "float64"]),
+    layout=st.sampled_from([*LAYOUTS, "channels_last"]),
 )
-def test_convolution_of_any_geometry(counts, dims, dtype):
+def test_convolution_of_any_geometry(counts, dims, dtype, layout):
     batch, groups, channels, features = counts
     _, kernel, stride, padding, dilation = zip(*dims, strict=True)
     size = [spare + max(1, step * (taps - 1) + 1 - 2 * zeros) for spare, taps, _, zeros, step in dims]
     with forced_threads():
         image_shape, weight_shape = (batch, groups * channels, *size), (groups * features, channels, *kernel)
-        check_convolution(image_shape, weight_shape, stride, padding, dilation, dtype)
+        check_convolution(image_shape, weight_shape, stride, padding, dilation, dtype, layout)
 
 
 def test_an_infinite_pixel_reaches_only_the_patches_that_hold_it():

@@ -53,6 +53,11 @@ void Patches<T>::add_runs(int64_t column) {
     current += dim < 0;
   }
   firsts[runs] = used;
+  bool clear_of_padding = true;  // then every tap has the same shuffles
+  for (int dim = 0; dim < 3; ++dim) {
+    const auto [low, high] = std::minmax_element(corner[dim], corner[dim] + used);
+    clear_of_padding &= *low >= 0 && *high + (kernel[dim] - 1) * dilation[dim] < size[dim];
+  }
 
   int64_t in_matrix = column / gemm::kPanel<T> * spacing_ + column % gemm::kPanel<T>;
   for (int64_t z = 0; z != kernel[0] * dilation[0]; z += dilation[0]) {
@@ -67,6 +72,10 @@ void Patches<T>::add_runs(int64_t column) {
                                               in_matrix,
                                               int(std::min<int64_t>(lanes, pixels - start)),
                                               run == 0});
+          if (clear_of_padding && (z | y | x)) {
+            std::copy_n((&added - runs)->sources, lanes, added.sources);
+            continue;
+          }
           int64_t source[lanes];
 #pragma omp simd
           for (int64_t lane = 0; lane < lanes; ++lane) {

@@ -31,6 +31,7 @@ from rushlight.declare import (
 from rushlight.declare import bool as boolean
 
 _LARGEST_STEP = 2**31 - 1
+_FEWEST_DEPTHWISE = 8
 
 
 def _per_channel(bias: Tensor, ndim: int) -> Tensor:
@@ -54,15 +55,16 @@ def _plain_convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: I
     depth = math.prod(weight.shape[1:])
     patches = patches.permute(0, 1, *range(dims + 2, 2 * dims + 2), *range(2, dims + 2))
     columns = patches.reshape(batch, groups, depth, math.prod(size))
-    maps = (weight.reshape(groups, features // groups, depth) @ columns).reshape(batch, features, *size)
-    maps = maps if bias is None else maps + _per_channel(bias, maps.ndim)
+    factors = weight.reshape(groups, features // groups, depth).expand(batch, -1, -1, -1)
+    offsets = weight.new_zeros(()) if bias is None else bias.repeat(batch).view(batch * groups, features // groups, 1)
+    maps = offsets.baddbmm(factors.flatten(0, 1), columns.flatten(0, 1)).view(batch, features, *size)
     return maps.contiguous(memory_format=_format_of(images, weight))
 
 
 def _padded(tensor: Tensor, dim: int, before: int, after: int) -> Tensor:
     """Put zeros on either side of a dimension; a negative count cuts instead."""
     later = (0, 0) * (tensor.ndim - dim - 1)
-    longer = ops.pad(tensor, (*later, max(before, 0), max(after, 0)))
+    longer = ops.pad(tensor, (*later, max(before, 0), max(after, 0))) if max(before, after) > 0 else tensor
     return longer.narrow(dim, max(-before, 0), before + tensor.shape[dim] + after)
 
 
@@ -93,6 +95,37 @@ def _format_of(first: Tensor, second: Tensor) -> MemoryFormat:
     return contiguous_format
 
 
+def _is_depthwise(images: Tensor, maps: Tensor, walk: Any) -> bool:
+    """Whether each of many channels has one filter. Those kernels copy the padding, so there must not be too much."""
+    _, padding, _, groups = walk
+    if groups < _FEWEST_DEPTHWISE or not groups == images.shape[1] == maps.shape[1]:
+        return False
+    pixels = images.shape[2:]
+    return (
+        math.prod(size + 2 * zeros for size, zeros in zip(pixels, padding, strict=True)) <= 16 * pixels.numel() + 4096
+    )
+
+
+def _dense(tensor: Tensor) -> Tensor:
+    return tensor.contiguous(memory_format=_format_of(tensor, tensor))
+
+
+def _is_product_of_rows(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> bool:
+    """Whether the kernel is one pixel, which makes a plain matrix product of tensors that lie channels last."""
+    stride, padding, _, groups = walk
+    plain = max(groups, *kernel, *stride) == 1 and not any(padding) and images.shape[2:] == maps.shape[2:]
+    return plain and suggests_channels_last(images) and suggests_channels_last(maps)
+
+
+def _pixel_rows(tensor: Tensor) -> Tensor:
+    return tensor.movedim(1, -1).flatten(0, -2)
+
+
+def _mix_channels(out: Tensor, input: Tensor, matrix: Tensor, bias: Tensor | None) -> None:
+    rows = _pixel_rows(out)
+    kernels.matmul(rows, _pixel_rows(input), matrix, None if bias is None else bias.expand(rows.shape))
+
+
 def _bias_grad(grad: Tensor) -> Tensor:
     return grad.sum((0, *range(2, grad.ndim)))
 
@@ -118,7 +151,17 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, wa
     maps = output((images.shape[0], weight.shape[0], *size), images.dtype, images, _format_of(images, weight))
     if not (images.numel() and maps.numel()):
         return _only_bias(maps, bias)
-    kernels.convolve(maps, images, weight, bias, *walk[:3])
+    stride, padding, dilation, _ = walk
+    kernel = weight.shape[2:]
+    if _is_depthwise(images, maps, walk):
+        kernels.depthwise_convolve(maps, _dense(images), weight, bias, stride, padding, dilation)
+    elif _is_product_of_rows(images, maps, kernel, walk):
+        _mix_channels(maps, images, weight.flatten(1).t(), bias)
+    elif stride[-1] >= 4 and kernel == stride:
+        # Patches that only tile the images are no larger than those, and are too far apart to be gathered by vectors.
+        return _plain_convolve(images, weight, bias, size, walk)
+    else:
+        kernels.convolve(maps, images, weight, bias, stride, padding, dilation)
     return maps
 
 
@@ -137,7 +180,12 @@ def convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size:
     images = output((maps.shape[0], weight.shape[1] * walk[3], *size), maps.dtype, maps, _format_of(maps, weight))
     if not (images.numel() and maps.numel()):
         return _only_bias(images, bias)
-    kernels.convolve_transposed(images, maps, weight, bias, *walk[:3])
+    if _is_depthwise(images, maps, walk):
+        kernels.depthwise_convolve_transposed(images, _dense(maps), weight, bias, *walk[:3])
+    elif _is_product_of_rows(images, maps, weight.shape[2:], walk):
+        _mix_channels(images, maps, weight.flatten(1), bias)
+    else:
+        kernels.convolve_transposed(images, maps, weight, bias, *walk[:3])
     return images
 
 
@@ -164,15 +212,21 @@ def correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:
     layout = _format_of(images, maps)
     if not (images.numel() and maps.numel()):
         return output(shape, images.dtype, images, layout).zero_()
-    parts = _partial_sums(math.prod(shape), maps)
+    if _is_product_of_rows(images, maps, size, walk):
+        return (_pixel_rows(maps).t() @ _pixel_rows(images)).view(shape).to(memory_format=layout)
+    depthwise = _is_depthwise(images, maps, walk)
+    parts = images.shape[0] if depthwise else _partial_sums(math.prod(shape), maps)
     partial = images.new_empty((parts, *shape), dtype=promote_types(images.dtype, float32))
-    kernels.correlate(partial, images, maps, *walk[:3])
+    if depthwise:
+        kernels.depthwise_correlate(partial, _dense(images), _dense(maps), *walk[:3])
+    else:
+        kernels.correlate(partial, images, maps, *walk[:3])
     return (partial.sum(0) if parts > 1 else partial[0]).to(images.dtype, memory_format=layout)
 
 
 def _for_each_dim(name: str, values: Ints, dims: int, least: int) -> Ints:
     if len(values) == 1:
-        values *= dims
+        values = (values[0],) * dims
     if len(values) != dims or min(values) < least or max(values) > _LARGEST_STEP:
         raise RuntimeError(f"expected as {name} one or {dims} integers from {least} to 2**31 - 1, got {list(values)}")
     return values

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight.declare import Scalar, Tensor, composite, kernels, ops, output, primitive, promote_types, wrap_dim
+from rushlight.declare import Ints, Scalar, Tensor, composite, kernels, ops, output, primitive, promote_types, wrap_dim
 from rushlight.declare import bool as boolean
 from rushlight.operators.view_history import Geometry
 
@@ -18,7 +18,7 @@ def _as_matrix(tensor: Tensor) -> Tensor:
     return tensor.reshape(math.prod(batch), width)
 
 
-def _product_laid_like(left: Tensor, right: Tensor, strides: tuple[int, ...]) -> Tensor:
+def _product_laid_like(left: Tensor, right: Tensor, strides: Ints) -> Tensor:
     """A gradient for a matrix with these strides. That of a transposed weight then accumulates without a copy."""
     return (right.mT @ left.mT).mT if strides[0] < strides[1] else left @ right
 
