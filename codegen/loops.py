@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from codegen.cpp import TYPES, Writer, helper_name, identifier, indented
-from codegen.expressions import Branch, Category, Function, Raise, Statement, always_ends
+from codegen.expressions import Branch, Category, Function, Raise, Return, Statement, always_ends
 from codegen.lowering import VARYING, Lowering, annotation_of
 from codegen.source import Declaration, FormulaError, Module, Package
 
@@ -97,6 +97,11 @@ class _Pointwise:
             yield f'const bool {self.name}_for_{compute} = add_pointwise<{arguments}>("{self.declaration.name}");'
 
 
+def _is_identity(function: Function) -> bool:
+    first = function.body[0]
+    return isinstance(first, Return) and not first.value.operands and first.value.value in function.parameters
+
+
 def _reduction_lines(declaration: Declaration, lowering: Lowering, writer: Writer) -> Iterator[str]:
     fold, name = lowering.reduction(declaration), identifier(declaration.name)
     for part in (fold.start, fold.element, fold.combine, fold.finish):
@@ -113,6 +118,8 @@ def _reduction_lines(declaration: Declaration, lowering: Lowering, writer: Write
     yield f"  static Total start() {{ return {name}_start<T>(); }}"
     yield f"  static Total element(Input x) {{ return {name}_element<T>(T(x)); }}"
     yield f"  static Total combine(Total total, Total x) {{ return {name}_combine<T>(total, x); }}"
+    if _is_identity(fold.element):
+        yield f"  static Input join(Input a, Input b) {{ return {name}_combine<Input>(a, b); }}"
     yield f"  static Result finish(Total total, int64_t count) {{ return Result({result}); }}"
     yield "};"
     for compute in COMPUTE_TYPES[writer.category]:

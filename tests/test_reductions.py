@@ -73,6 +73,34 @@ def test_scans_and_variance(shape):
             assert_same(x.argmax(axis), array.argmax(axis))
 
 
+@pytest.mark.parametrize("shape", [*SHAPES, (1001, 3), (2, 300, 16), (70_003, 2), (70_003,)], ids=str)
+@pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
+def test_folds_of_whole_numbers_are_exact(shape, dtype):
+    array = np.random.default_rng(2).integers(-99, 99, shape).astype(dtype)
+    x = tensor(array)
+    for axis in range(array.ndim):
+        assert_same(x.sum(axis), array.sum(axis), tolerance=0)
+        assert_same(x.amin(axis), array.min(axis), tolerance=0)
+        assert_same(x.cumsum(axis), array.cumsum(axis), tolerance=0)
+
+
+def test_extrema_see_a_nan_anywhere():
+    x = tensor(np.where(np.eye(200), np.nan, 1).astype("float32"))
+    for axis in (0, 1):
+        assert x.amax(axis).isnan().all() and x.amin(axis).isnan().all()
+        assert x.argmax(axis).tolist() == x.argmin(axis).tolist() == list(range(200))
+
+
+def test_out_chooses_the_dtype_of_a_sum():
+    out = rushlight.empty(())
+    assert rushlight.sum(rushlight.full((4,), 60000.0, dtype=rushlight.float16), 0, out=out).item() == 240000
+
+
+def test_positions_are_never_cast_into_out():
+    with pytest.raises(RuntimeError, match="int64"):
+        rushlight.argmax(rushlight.arange(300), out=rushlight.empty((), dtype=rushlight.uint8))
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_variance_far_from_zero(axis):
     array = (np.random.default_rng(1).standard_normal((200, 300)) + 5000).astype("float32")

@@ -43,12 +43,25 @@ bool add_pointwise(const char* name) {
 }
 
 // The loops of a reduction. `Fold` has the types Input, Total and Result, and start, element, combine and finish.
+// If its elements are the inputs themselves, it also has join, which is combine in the input's type.
 template <class Fold>
 struct FoldLoops {
   using Input = typename Fold::Input;
   using Total = typename Fold::Total;
 
   static void start(char* totals, int64_t count) { std::fill_n(items<Total>(totals), count, Fold::start()); }
+
+  // Real floats are folded four at a time, which shortens the chains and, with join, widens only once.
+  static constexpr bool kInFours = std::is_floating_point_v<Input> && std::is_floating_point_v<Total>;
+
+  static Total four(const Stored<Input>* run, int64_t apart) {
+    const Input a = run[0], b = run[apart], c = run[2 * apart], d = run[3 * apart];
+    if constexpr (requires { Fold::join(a, b); })
+      return Fold::join(Fold::join(a, b), Fold::join(c, d));
+    else
+      return Fold::combine(Fold::combine(Fold::element(a), Fold::element(b)),
+                           Fold::combine(Fold::element(c), Fold::element(d)));
+  }
 
   // Folding into many lanes at once lets the compiler vectorise without reordering anything.
   static void fold_rows(char* totals, const char* input, int64_t pitch, int64_t rows, int64_t count) {
@@ -60,6 +73,11 @@ struct FoldLoops {
       if (count >= kLanes) {
         Stored<Total> lanes[kLanes];
         std::fill_n(lanes, kLanes, Fold::start());
+        for (; kInFours && i + 4 * kLanes <= count; i += 4 * kLanes) {
+#pragma omp simd
+          for (int lane = 0; lane < kLanes; ++lane)
+            lanes[lane] = Fold::combine(lanes[lane], four(run + i + lane, kLanes));
+        }
         for (; i + kLanes <= count; i += kLanes) {
 #pragma omp simd
           for (int lane = 0; lane < kLanes; ++lane)
@@ -79,7 +97,14 @@ struct FoldLoops {
 
   static void fold_columns(char* bytes, const char* input, int64_t pitch, int64_t rows, int64_t count) {
     Stored<Total>* totals = items<Total>(bytes);
-    for (int64_t row = 0; row < rows; ++row) {
+    int64_t row = 0;
+    for (; kInFours && row + 4 <= rows; row += 4) {
+      const Stored<Input>* run = items<Input>(input + row * pitch);
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i)
+        totals[i] = Fold::combine(totals[i], four(run + i, pitch / int64_t(sizeof(Input))));
+    }
+    for (; row < rows; ++row) {
       const Stored<Input>* run = items<Input>(input + row * pitch);
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) totals[i] = Fold::combine(totals[i], Fold::element(run[i]));

@@ -102,8 +102,8 @@ int64_t first_least(const KeyReader<Key>& reader, int64_t start, int64_t stride,
     const int count = std::min(kBlock, length - at);
     reader.read(keys, start + at * stride, stride, count);
     if (const Key found = least(keys, count); at == 0 || found < best) {
-      int first = count;
-      for (int i = 0; i < count; ++i) first = std::min(first, keys[i] == found ? i : count);
+      unsigned first = count;
+      for (int i = 0; i < count; ++i) first = std::min<unsigned>(first, i | -(keys[i] != found));
       best = found;
       position = at + first;
     }
@@ -171,7 +171,7 @@ void scan_extreme(RawInput input, RawOutput values, Dense<int64_t> positions, in
 RL_UNTYPED_KERNEL(scan_extreme);
 
 template <class Key>
-struct Item {
+struct [[gnu::packed, gnu::aligned(4)]] Item {
   Key key;
   uint32_t position;
 };
@@ -182,13 +182,17 @@ constexpr int kShortList = 2 * simd::kBytes;
 template <class Key>
 void sort_short(const Item<Key>* items, Item<Key>* sorted, int count) {
   constexpr int kLanes = simd::kLanes<Key>;
-  for (int first = 0; first < count; first += kLanes) {
+  Key all[kShortList + kLanes];
+  simd::Vector<Key> places;
+  for (int i = 0; i < kLanes; ++i) places[i] = i, all[count + i] = 0;
+  for (int i = 0; i < count; ++i) all[i] = items[i].key;
+  for (int first = 0; first < count; first += kLanes, places += kLanes) {
     const int last = std::min(count, first + kLanes);
-    simd::Vector<Key> keys{}, places{}, ranks{};
-    for (int i = first; i < last; ++i) keys[i - first] = items[i].key, places[i - first] = i;
-    for (int j = 0; j < first; ++j) ranks = items[j].key <= keys ? ranks + 1 : ranks;
-    for (int j = first; j < last; ++j) ranks -= (items[j].key < keys) | ((items[j].key == keys) & (j < places));
-    for (int j = last; j < count; ++j) ranks = items[j].key < keys ? ranks + 1 : ranks;
+    const simd::Vector<Key> keys = simd::load(all + first);
+    simd::Vector<Key> ranks{};
+    for (int j = 0; j < first; ++j) ranks = all[j] <= keys ? ranks + 1 : ranks;
+    for (int j = first; j < last; ++j) ranks -= (all[j] < keys) | ((all[j] == keys) & (j < places));
+    for (int j = last; j < count; ++j) ranks = all[j] < keys ? ranks + 1 : ranks;
     for (int i = first; i < last; ++i) sorted[ranks[i - first]] = items[i];
   }
 }
@@ -202,7 +206,7 @@ void sort_items(Item<Key>*& items, Item<Key>*& spare, int64_t count) {
   }
   using Bits = std::make_unsigned_t<Key>;
   Key low = items[0].key, high = low;
-  for (int64_t i = 0; i < count; ++i) low = std::min(low, items[i].key), high = std::max(high, items[i].key);
+  for (int64_t i = 0; i < count; ++i) low = std::min(low, Key(items[i].key)), high = std::max(high, Key(items[i].key));
   const int bits = std::bit_width(Bits(high) - Bits(low)), widest = count < 4096 ? 8 : 11;
   const int passes = (bits + widest - 1) / widest;
   for (int pass = 0; pass < passes; ++pass) {
@@ -221,6 +225,21 @@ void sort_items(Item<Key>*& items, Item<Key>*& spare, int64_t count) {
   }
 }
 
+// Appends the keys that are below `bar`, which are expected to be few: eight are passed over at a time.
+template <class Key>
+Item<Key>* append_below(Item<Key>* to, const Key* keys, int64_t count, Key bar, int64_t position) {
+  uint8_t below[kBlock + 8];
+  for (int64_t i = 0; i < count; ++i) below[i] = keys[i] < bar;
+  std::fill_n(below + count, 8, 0);
+  for (int64_t group = 0; group < count; group += 8) {
+    for (auto flags = load<uint64_t>(below + group); flags; flags &= flags - 1) {
+      const int64_t i = group + std::countr_zero(flags) / 8;
+      *to++ = {keys[i], static_cast<uint32_t>(position + i)};
+    }
+  }
+  return to;
+}
+
 // The leading elements of each sorted line, as many as `positions` holds. NaN counts as the largest.
 void sort_leading(RawInput input, RawOutput values, Dense<int64_t> positions, int64_t dim, bool descending) {
   const Axis axis(input, dim), result(positions, dim);
@@ -231,31 +250,26 @@ void sort_leading(RawInput input, RawOutput values, Dense<int64_t> positions, in
   if (positions.numel() == 0) return;
   require(axis.length <= std::numeric_limits<uint32_t>::max(), "can sort fewer than 2^32 elements, got ", axis.length);
   // Candidates pile up to `limit`. Then the best are kept, and only what beats the last of those is let in.
-  constexpr int64_t kGroup = 32;
-  const int64_t limit = wanted > axis.length / 8 ? axis.length : wanted + std::max<int64_t>(wanted, 16);
+  const int64_t limit =
+      wanted > axis.length / 8 ? axis.length : std::min(axis.length, std::max<int64_t>(2 * wanted, 16));
   with_keys(input, descending, descending, [&]<class Key>(KeyReader<Key> reader) {
     parallel_for(axis.lines(), grain_for(axis.length + 8 * limit), [&](int64_t line, int64_t end) {
-      const Scratch<Item<Key>> buffers(2 * (limit + kGroup));
-      Item<Key>*items = buffers.data(), *spare = items + limit + kGroup;
+      const Scratch<Item<Key>> buffers(2 * (limit + kBlock));
+      Item<Key>*items = buffers.data(), *spare = items + limit + kBlock;
       for (; line < end; ++line) {
         const int64_t start = axis.start(line), result_start = result.start(line);
         int64_t count = 0;
-        bool open = true;
         Key keys[kBlock], bar = 0;
-        for (int64_t at = 0; at < axis.length; at += kGroup) {
-          if (at % kBlock == 0)
-            reader.read(keys, start + at * axis.inner, axis.inner, std::min(kBlock, axis.length - at));
-          const Key* group = keys + at % kBlock;
-          const int64_t size = std::min(kGroup, axis.length - at);
-          if (!open && size == kGroup && least(group, kGroup) >= bar) continue;
-          for (int64_t i = 0; i < size; ++i) {
-            items[count] = {group[i], static_cast<uint32_t>(at + i)};
-            count += open | (group[i] < bar);
-          }
+        for (int64_t at = 0, size; at < axis.length; at += size) {
+          size = std::min({kBlock, axis.length - at, at < limit ? limit - at : 3 * at});
+          reader.read(keys, start + at * axis.inner, axis.inner, size);
+          if (at < limit)
+            for (int64_t i = 0; i < size; ++i) items[count++] = {keys[i], static_cast<uint32_t>(at + i)};
+          else
+            count = append_below(items + count, keys, size, bar, at) - items;
           if (count < limit || at + size == axis.length) continue;
           sort_items(items, spare, std::exchange(count, wanted));
           bar = items[wanted - 1].key;
-          open = false;
         }
         sort_items(items, spare, count);
         for (int64_t i = 0; i < wanted; ++i)
@@ -274,15 +288,19 @@ void search_sorted(Dense<const T> sorted, Dense<const T> values, Dense<int64_t> 
   require(rows > 0 && out.numel() % rows == 0, "the kernel needs as many values for each row");
   const int64_t length = sorted.numel() / rows, each = out.numel() / rows;
   const auto below = [](T a, T b) { return (a < b) | ((b != b) & (a == a)); };
-  parallel_for(out.numel(), grain_for(32), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const T* row = sorted.items() + (rows == 1 ? 0 : i / each * length);
-      int64_t passed = 0;
+  parallel_for(out.numel(), grain_for(16), [&](int64_t first, int64_t end) {
+    // Many searches take each step together, so that their reads overlap.
+    for (int64_t last; first < end; first = last) {
+      last = std::min({end, first + kBlock, (first / each + 1) * each});
+      const T* row = sorted.items() + first / each * length;
+      std::fill(&out[first], &out[last], 0);
       for (int64_t left = length; left > 0; left /= 2) {
-        const T probe = row[passed + (left - 1) / 2];
-        passed += (left + 1) / 2 * (right ? !below(values[i], probe) : below(probe, values[i]));
+#pragma omp simd
+        for (int64_t i = first; i < last; ++i) {
+          const T probe = row[out[i] + (left - 1) / 2];
+          out[i] += (left + 1) / 2 & -int64_t(right ? !below(values[i], probe) : below(probe, values[i]));
+        }
       }
-      out[i] = passed;
     }
   });
 }

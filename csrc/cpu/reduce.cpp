@@ -108,6 +108,8 @@ class Reduction {
   }
 
   void fold_block(char* totals, Block block, int64_t columns, int64_t rows) const {
+    if (!by_rows_ && columns <= 16 && rows >= 256 && block.row_stride == columns * block.column_stride)
+      return fold_narrow_columns(totals, block, columns, rows);
     const ReductionBody::Block loop = by_rows_ ? body_.fold_rows : body_.fold_columns;
     if (!gather_) return loop(totals, block.data, block.row_stride, rows, columns);
     alignas(64) char buffer[kBufferBytes];
@@ -121,6 +123,19 @@ class Reduction {
         loop(totals + (by_rows_ ? row : column) * item_size(body_.total_type), buffer, across * size, down, across);
       }
     }
+  }
+
+  // Rows that follow one another are folded many abreast, as one row that is wide enough for vectors.
+  void fold_narrow_columns(char* totals, Block block, int64_t columns, int64_t rows) const {
+    constexpr int64_t kAbreast = kMaxTotals / 16;
+    alignas(64) char wide[kMaxTotals * kLargestItem];
+    body_.start(wide, kAbreast * columns);
+    fold_block(wide, {block.data, block.column_stride, kAbreast * block.row_stride}, kAbreast * columns,
+               rows / kAbreast);
+    for (int64_t i = 0; i < kAbreast; ++i)
+      body_.merge(totals, wide + i * columns * item_size(body_.total_type), columns);
+    block.data += rows / kAbreast * kAbreast * block.row_stride;
+    fold_block(totals, block, columns, rows % kAbreast);
   }
 
   void finish(const char* totals, Group group) const {

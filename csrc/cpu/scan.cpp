@@ -3,6 +3,7 @@
 #include "cpu/kernel.h"
 #include "cpu/maths.h"
 #include "cpu/parallel.h"
+#include "cpu/simd.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -15,31 +16,55 @@ void scan(Dense<T> out, Dense<const T> input, int64_t dim, bool reverse, Step st
   constexpr int64_t kTile = 512;
   const Axis axis(input, dim);
   const int64_t tiles = (axis.inner + kTile - 1) / kTile, pitch = reverse ? -axis.inner : axis.inner;
-  parallel_for(
-      axis.outer * tiles, grain_for(axis.length * std::min(kTile, axis.inner)), [&](int64_t begin, int64_t end) {
-        for (int64_t job = begin; job < end; ++job) {
-          const int64_t column = tiles == 1 ? 0 : job % tiles * kTile, width = std::min(kTile, axis.inner - column);
-          int64_t at =
-              ((tiles == 1 ? job : job / tiles) * axis.length + (reverse ? axis.length - 1 : 0)) * axis.inner + column;
-          if (width == 1) {
-            Wide<T> total = out[at] = input[at];
-            for (int64_t i = 1; i < axis.length; ++i, at += pitch)
-              out[at + pitch] = T(total = step(total, at + pitch, at));
-            continue;
-          }
-          Wide<T> totals[kTile];
-          for (int64_t j = 0; j < width; ++j) totals[j] = out[at + j] = input[at + j];
-          for (int64_t i = 1; i < axis.length; ++i, at += pitch) {
+  const int64_t grain = grain_for(axis.length * std::min(kTile, axis.inner)), first = reverse ? axis.length - 1 : 0;
+  parallel_for(axis.outer * tiles, grain, [&](int64_t job, int64_t end) {
+    for (; axis.inner == 1 && job < end; ++job) {
+      int64_t at = job * axis.length + first;
+      Wide<T> total = out[at] = input[at];
+      for (int64_t i = 1; i < axis.length; ++i, at += pitch) out[at + pitch] = T(total = step(total, at + pitch, at));
+    }
+    for (; job < end; ++job) {
+      const int64_t column = job % tiles * kTile, width = std::min(kTile, axis.inner - column);
+      int64_t at = (job / tiles * axis.length + first) * axis.inner + column;
+      Wide<T> totals[kTile];
+      for (int64_t j = 0; j < width; ++j) totals[j] = out[at + j] = input[at + j];
+      for (int64_t i = 1; i < axis.length; ++i, at += pitch) {
 #pragma omp simd
-            for (int64_t j = 0; j < width; ++j)
-              out[at + pitch + j] = T(totals[j] = step(totals[j], at + pitch + j, at + j));
-          }
-        }
-      });
+        for (int64_t j = 0; j < width; ++j)
+          out[at + pitch + j] = T(totals[j] = step(totals[j], at + pitch + j, at + j));
+      }
+    }
+  });
+}
+
+// Floats are summed within each vector first, so that the chain of dependent additions has one link for each vector.
+template <size_t... lane>
+void sum_row(float* out, const float* row, int64_t length, std::index_sequence<lane...>) {
+  constexpr int kLanes = sizeof...(lane);
+  const auto zeros = simd::broadcast(-0.0);
+  auto total = zeros;
+  int64_t at = 0;
+  for (; at + kLanes <= length; at += kLanes) {
+    simd::Vector<double> sums{row[at + lane]...};
+    sums += __builtin_shufflevector(sums, zeros, (lane < 1 ? kLanes : lane - 1)...);
+    sums += __builtin_shufflevector(sums, zeros, (lane < 2 ? kLanes : lane - 2)...);
+    sums += __builtin_shufflevector(sums, zeros, (lane < 4 ? kLanes : lane - 4)...);
+    store(out + at, __builtin_convertvector(total + sums, simd::Vector<float, kLanes>));
+    total += simd::broadcast(sums[kLanes - 1]);
+  }
+  for (double last = total[0]; at < length; ++at) out[at] = last += row[at];
 }
 
 template <class T>
 void scan_sum(Dense<T> out, Dense<const T> input, int64_t dim, bool reverse) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (const Axis axis(input, dim); axis.inner == 1 && !reverse && out.numel() == input.numel()) {
+      return parallel_for(input.numel() ? axis.outer : 0, grain_for(axis.length), [&](int64_t row, int64_t end) {
+        for (const auto lanes = std::make_index_sequence<simd::kLanes<double>>(); row < end; ++row)
+          sum_row(&out[row * axis.length], &input[row * axis.length], axis.length, lanes);
+      });
+    }
+  }
   scan(out, input, dim, reverse, [=](Wide<T> total, int64_t at, int64_t) { return total + Wide<T>(input[at]); });
 }
 RL_KERNEL(scan_sum, Numbers);

@@ -191,6 +191,9 @@ RL_RULE(reduction) {
   DType* dtype = apply_promotion(input->dtype, op.typing.promote);
   for (int i = 1; i < std::ssize(op.parameters); ++i) {
     PyObject* argument = call.args[i];
+    if (argument == Py_None && op.parameters[i].kind == Parameter::kInstance && call.destination &&
+        is_tensor(call.destination))
+      argument = as_tensor(call.destination)->dtype;
     if (argument == Py_None) continue;
     if (op.parameters[i].kind == Parameter::kBool)
       keepdim = argument == Py_True;

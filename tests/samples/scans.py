@@ -1,13 +1,13 @@
 from math import inf, nan
 
-from tests.sampling import FLOATS, INEXACT, ORDERED, Call, Named, Samples, T
+from tests.sampling import FLOATS, INEXACT, NUMBERS, ORDERED, Call, Named, Samples, T
 
 ALONG = [
     Call(T(3, 5), 1),
     Call(T(4, 19), dim=0),
     Call(T(2, 3, 4, order=(2, 0, 1)), -2),
     Call(T(1, 4), 0),
-    Call(T(), 0),
+    Call(T(), 0).only(NUMBERS),
     Call(T(2, 0), 1),
 ]
 IN_DOUBLE = Call(T(3, 4), 1, dtype=Named("float64")).only(ORDERED)

@@ -13,31 +13,35 @@ def extreme_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Ints | None, 
     return unfolded(grad / ties.sum(dim, keepdim), dim, keepdim, input.ndim) * ties
 
 
-@reduction(dtypes="bool integer float", needs_elements=True, grads={"input": extreme_grad})
+@reduction(dtypes="bool integer float", needs_elements=True, grads={"input": extreme_grad}, refuses_cast=True)
 def amax(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """The largest value over `dim`."""
     return fold(input, lowest(), lambda best, x: maximum(best, x))
 
 
-@reduction(dtypes="bool integer float", needs_elements=True, grads={"input": extreme_grad})
+@reduction(dtypes="bool integer float", needs_elements=True, grads={"input": extreme_grad}, refuses_cast=True)
 def amin(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`."""
     return fold(input, highest(), lambda best, x: minimum(best, x))
 
 
-@composite(forms="function method out", returns=("min", "max"))
+@composite(forms="function method out", returns=("min", "max"), refuses_cast=True)
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The smallest and the largest value along `dim`, or of all."""
     return input.amin(dim, keepdim), input.amax(dim, keepdim)
 
 
-@primitive(name="max.all", forms="function method out", node="MaxBackward1", grads={"input": grad_of_ties})
+@primitive(
+    name="max.all", forms="function method out", node="MaxBackward1", grads={"input": grad_of_ties}, refuses_cast=True
+)
 def max_of_all(input: Tensor) -> Tensor:
     """The largest value."""
     return input.amax()
 
 
-@primitive(name="min.all", forms="function method out", node="MinBackward1", grads={"input": grad_of_ties})
+@primitive(
+    name="min.all", forms="function method out", node="MinBackward1", grads={"input": grad_of_ties}, refuses_cast=True
+)
 def min_of_all(input: Tensor) -> Tensor:
     """The smallest value."""
     return input.amin()
@@ -53,13 +57,25 @@ def extreme_along(input: Tensor, dim: int, keepdim: bool, largest: bool) -> tupl
     return values, indices
 
 
-@primitive(name="max.dim", forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    name="max.dim",
+    forms="function method out",
+    returns=("values", "indices"),
+    grads={"input": grad_of_chosen},
+    refuses_cast=True,
+)
 def max_along(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The largest values along `dim`, and their positions."""
     return extreme_along(input, dim, keepdim, True)
 
 
-@primitive(name="min.dim", forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    name="min.dim",
+    forms="function method out",
+    returns=("values", "indices"),
+    grads={"input": grad_of_chosen},
+    refuses_cast=True,
+)
 def min_along(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The smallest values along `dim`, and their positions."""
     return extreme_along(input, dim, keepdim, False)
@@ -81,13 +97,13 @@ def position_of_extreme(input: Tensor, dim: int | None, keepdim: bool, largest: 
     return indices
 
 
-@primitive(forms="function method out")
+@primitive(forms="function method out", refuses_cast=True)
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the largest value along `dim`, or in the flattened tensor."""
     return position_of_extreme(input, dim, keepdim, True)
 
 
-@primitive(forms="function method out")
+@primitive(forms="function method out", refuses_cast=True)
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the smallest value along `dim`, or in the flattened tensor."""
     return position_of_extreme(input, dim, keepdim, False)
@@ -101,13 +117,17 @@ def running_extreme(input: Tensor, dim: int, largest: bool) -> tuple[Tensor, Ten
     return values, indices
 
 
-@primitive(forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+)
 def cummax(input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """The largest value so far along `dim`, and its latest position."""
     return running_extreme(input, dim, True)
 
 
-@primitive(forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+)
 def cummin(input: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """The smallest value so far along `dim`, and its latest position."""
     return running_extreme(input, dim, False)

@@ -97,7 +97,7 @@ def extreme_of(sizes: Tensor, largest: bool) -> Tensor:
     """The largest or smallest along the last dimension of non-negative `sizes`; the largest of none is zero."""
     if not largest:
         return sizes.amin(-1)
-    return sizes.amax(-1) if sizes.shape[-1] else sizes.sum(-1)
+    return sizes.amax(-1) if sizes.shape[-1] else sizes.new_zeros(sizes.shape[:-1])
 
 
 @composite(forms="linalg out")

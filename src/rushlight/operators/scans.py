@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rushlight.declare import DType, Tensor, composite, int64, kernels, ops, output, primitive, wrap_dim
+from rushlight.declare import DType, Tensor, composite, int64, kernels, ops, output, overwritten, primitive, wrap_dim
 from rushlight.declare import bool as bool_
 
 
@@ -14,6 +14,8 @@ def as_terms(input: Tensor, dtype: DType | None) -> Tensor:
         raise NotImplementedError("running totals cannot be kept in bool")
     if dtype is None and (input.dtype.is_floating_point or input.dtype.is_complex):
         return input
+    if dtype not in (None, input.dtype) and overwritten(input) is input:
+        raise RuntimeError(f"in place, dtype must be the tensor's own {input.dtype}, got {dtype}")
     return input.to(dtype or int64)
 
 

@@ -43,7 +43,7 @@ def in_sorted_order(sequence: Tensor, sorter: Tensor) -> Tensor:
     return sequence.gather(-1, sorter)
 
 
-@primitive(forms="function out")
+@primitive(forms="function out", refuses_cast=True)
 def searchsorted(
     sorted_sequence: Tensor,
     input: Operand,
@@ -73,7 +73,7 @@ def searchsorted(
     return out
 
 
-@composite(forms="function out")
+@composite(forms="function out", refuses_cast=True)
 def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """The bucket of each value among the rising `boundaries`. With `right`, a boundary belongs to the bucket above."""
     if boundaries.ndim != 1:
@@ -81,7 +81,7 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
-@primitive(forms="function out")
+@primitive(forms="function out", refuses_cast=True)
 def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
     """Whether each of `elements` is among `test_elements`. The promise `assume_unique` is never needed."""
     if isinstance(test_elements, Tensor):
@@ -101,15 +101,12 @@ def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = Fal
     return (nearest != flat if invert else nearest == flat).view(values.shape)
 
 
-def runs(items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For the runs of equal neighbours along the first dimension: their starts, each item's run, and their lengths."""
-    count = items.shape[0]
+def run_starts(items: Tensor) -> Tensor:
+    """Whether each item along the first dimension differs from the one before it."""
     changes = items[1:] != items[:-1]
     if changes.ndim > 1:
         changes = changes.flatten(1).any(1)
-    is_start = ops.cat([changes.new_ones(min(count, 1)), changes])
-    starts = is_start.nonzero().view(-1)
-    return starts, is_start.cumsum(0) - 1, starts.diff(append=starts.new_full((1,), count))
+    return ops.cat([changes.new_ones(min(items.shape[0], 1)), changes])
 
 
 def row_ranks(rows: Tensor) -> Tensor:
@@ -137,13 +134,15 @@ def distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, r
     elif sort:
         order = row_ranks(items.detach().reshape(items.shape[0], items.shape[1:].numel())).argsort()
         items = items.index_select(0, order)
-    starts, inverse, counts = runs(items)
+    is_start = run_starts(items)
+    starts = is_start.nonzero().view(-1)
     results = [items.index_select(0, starts).movedim(0, dim or 0)]
     if return_inverse:
+        inverse = is_start.cumsum(0).sub_(1)
         inverse = ops.empty_like(inverse).scatter_(0, order, inverse) if sort else inverse
         results.append(inverse.view(input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(counts)
+        results.append(starts.diff(append=starts.new_full((1,), items.shape[0])))
     return tuple(results) if len(results) > 1 else results[0]
 
 

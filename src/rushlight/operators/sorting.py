@@ -26,7 +26,9 @@ def in_layout_of(input: Tensor, result: Tensor) -> Tensor:
     return result if input.is_contiguous() else ops.empty_like(input, dtype=result.dtype).copy_(result)
 
 
-@primitive(forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+)
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -37,7 +39,7 @@ def sort(
     return in_layout_of(input, values), in_layout_of(input, indices)
 
 
-@primitive(forms="function method out")
+@primitive(forms="function method out", refuses_cast=True)
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """The positions that put the values in order along `dim`. Equal values always keep their order."""
     require_order(input)
@@ -52,7 +54,9 @@ def msort(input: Tensor) -> Tensor:
     return input.sort(0)[0]
 
 
-@primitive(forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+)
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, Tensor]:
     """The `k` largest or smallest values along `dim`, always in order, and their positions."""
     require_order(input, bools=False)
@@ -73,7 +77,13 @@ def at_rank(ordered: tuple[Tensor, Tensor], dim: int, rank: Tensor, shape: list[
     return values.gather(dim, rank).view(shape), indices.gather(dim, rank).view(shape)
 
 
-@primitive(forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    forms="function method out",
+    returns=("values", "indices"),
+    refuses_overlap=True,
+    grads={"input": grad_of_chosen},
+    refuses_cast=True,
+)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The `k`th smallest value along `dim`, counting from 1, and its position."""
     dim = wrap_dim(dim, input.ndim)
@@ -117,6 +127,7 @@ def median_of_all(input: Tensor) -> Tensor:
     returns=("values", "indices"),
     node="MedianBackward1",
     grads={"input": grad_of_chosen},
+    refuses_cast=True,
 )
 def median_along(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The medians along `dim`, and their positions."""
@@ -135,13 +146,16 @@ def nanmedian_of_all(input: Tensor) -> Tensor:
     returns=("values", "indices"),
     node="NanmedianBackward1",
     grads={"input": grad_of_chosen},
+    refuses_cast=True,
 )
 def nanmedian_along(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The medians along `dim` of the values that are not NaN, and their positions."""
     return middle(input, dim, keepdim, True)
 
 
-@primitive(forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen})
+@primitive(
+    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+)
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The smallest of the most frequent values along `dim`, and its last position."""
     dim = wrap_dim(dim, input.ndim)
