@@ -8,7 +8,7 @@ ALONG = [
     Call(T(2, 3, 4, order=(2, 0, 1)), -2),
     Call(T(1, 4), 0),
     Call(T(), 0).only(NUMBERS),
-    Call(T(2, 0), 1),
+    Call(T(2, 0), 1).only(NUMBERS),
 ]
 IN_DOUBLE = Call(T(3, 4), 1, dtype=Named("float64")).only(ORDERED)
 REFUSED = [Call(T(3), 1), Call(T(3), 0, dtype=Named("bool"))]
