@@ -87,6 +87,12 @@ def test_other_dtypes(name, dtype):
     assert_same(*(train(lib, *make(lib, name, dtype, **SETTINGS[name][-1]), range(3)) for lib in libraries()))
 
 
+@pytest.mark.parametrize(("name", "flag"), [("SGD", "nesterov"), ("Adam", "decoupled_weight_decay")])
+def test_flags_count_by_their_truth(name, flag):
+    settings = {flag: 1, "maximize": None, "weight_decay": 0.1} | ({"momentum": 0.5} if name == "SGD" else {})
+    assert_same(*(train(lib, *make(lib, name, **settings), range(2)) for lib in libraries()))
+
+
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_rate_that_is_a_tensor(name):
     plain = train(rushlight, *make(rushlight, name, lr=0.25), range(3))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
-from multiprocessing import *  # noqa: F403
+from multiprocessing import *
 
 from rushlight.multiprocessing import reductions
 from rushlight.multiprocessing.spawn import (

@@ -65,6 +65,6 @@ class Adam(PerParameterOptimizer):
             beta2,
             group["eps"],
             group["weight_decay"],
-            group["decoupled_weight_decay"],
-            group["maximize"],
+            bool(group["decoupled_weight_decay"]),
+            bool(group["maximize"]),
         )

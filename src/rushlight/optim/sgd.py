@@ -62,6 +62,6 @@ class SGD(PerParameterOptimizer):
             momentum,
             dampening,
             group["weight_decay"],
-            group["nesterov"],
-            group["maximize"],
+            bool(group["nesterov"]),
+            bool(group["maximize"]),
         )

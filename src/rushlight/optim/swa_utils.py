@@ -8,11 +8,10 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, TypeAlias
 
-from rushlight.nn import Module
-from rushlight.nn.modules.batchnorm import _BatchNorm
-
 import rushlight
 from rushlight import Tensor
+from rushlight.nn import Module
+from rushlight.nn.modules.batchnorm import _BatchNorm
 from rushlight.optim.lr_scheduler.base import LRScheduler, per_group
 from rushlight.optim.optimizer import Optimizer
 from rushlight.optim.per_parameter import require

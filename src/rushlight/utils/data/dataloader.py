@@ -49,7 +49,8 @@ class DataLoader(Generic[T_co]):
     unless that is 0. Without `in_order`, batches come as they are ready. `generator` supplies the order and the seeds.
     """
 
-    _built = False
+    # Subclasses in the wild lower this flag, by its mangled name, to swap the sampler.
+    __initialized = False
 
     def __init__(
         self,
@@ -115,10 +116,10 @@ class DataLoader(Generic[T_co]):
         self.timeout, self.in_order, self.multiprocessing_context = timeout, in_order, multiprocessing_context
         self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
         self._iterator: _BaseDataLoaderIter | None = None
-        self._built = True
+        self.__initialized = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._built and name in _FIXED:
+        if self.__initialized and name in _FIXED:
             raise ValueError(f"{name} cannot be changed once a {type(self).__name__} is made; make another")
         if name == "multiprocessing_context" and value is not None:
             value = self._checked_context(value)
