@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rushlight import Tensor
-from rushlight.operators.optimizer_steps import adam_step, plain_adam_step
+from rushlight.declare import ops
+from rushlight.operators.optimizer_steps import plain_adam_step
 from rushlight.optim.optimizer import Group, ParamsT, State
 from rushlight.optim.per_parameter import PerParameterOptimizer, counted_zeros
 
@@ -52,7 +53,7 @@ class Adam(PerParameterOptimizer):
 
     def _step_parameter(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         beta1, beta2 = group["betas"]
-        update = plain_adam_step if group["differentiable"] else adam_step
+        update = plain_adam_step if group["differentiable"] else ops.adam_step
         update(
             param,
             grad,

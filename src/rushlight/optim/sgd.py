@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import rushlight
 from rushlight import Tensor
-from rushlight.operators.optimizer_steps import plain_sgd_step, sgd_step
+from rushlight.declare import ops
+from rushlight.operators.optimizer_steps import plain_sgd_step
 from rushlight.optim.optimizer import Group, ParamsT, State
 from rushlight.optim.per_parameter import PerParameterOptimizer
 
@@ -53,7 +54,7 @@ class SGD(PerParameterOptimizer):
             # The first gradient enters whole.
             velocity = self.state[param]["momentum_buffer"] = rushlight.zeros_like(param)
             dampening = 0
-        update = plain_sgd_step if group["differentiable"] else sgd_step
+        update = plain_sgd_step if group["differentiable"] else ops.sgd_step
         update(
             param,
             grad,
