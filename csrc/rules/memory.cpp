@@ -10,16 +10,35 @@
 namespace rushlight {
 namespace {
 
-TensorRef filled(Call& call, PyObject* value, DType* fallback) {
-  const Options options(call, fallback);
-  TensorRef out = output(call, to_dims(call.args[0]), options.dtype, options.device);
+TensorRef filled(TensorRef out, PyObject* value) {
   fill_elements(out, value);
   return out;
 }
 
-RL_RULE(zeros) { return filled(call, Py_False, default_dtype); }
-RL_RULE(ones) { return filled(call, Py_True, default_dtype); }
-RL_RULE(full) { return filled(call, call.args[1], dtype_of_number(call.args[1])); }
+TensorRef sized(Call& call, PyObject* sizes, DType* fallback_dtype, Device* fallback_device = cpu_device) {
+  const Options options(call, fallback_dtype, fallback_device);
+  return output(call, to_dims(sizes), options.dtype, options.device);
+}
+
+TensorRef new_of(Call& call) { return sized(call, call.args[1], call.tensor(0)->dtype, call.tensor(0)->device()); }
+
+TensorRef like(Call& call, PyObject* format) {
+  const Tensor* model = call.tensor(0);
+  const Options options(call, model->dtype, model->device());
+  return empty_like(model, options.dtype, options.device, tag_or(format, preserve_format));
+}
+
+RL_RULE(zeros) { return filled(sized(call, call.args[0], default_dtype), Py_False); }
+RL_RULE(ones) { return filled(sized(call, call.args[0], default_dtype), Py_True); }
+RL_RULE(full) { return filled(sized(call, call.args[0], dtype_of_number(call.args[1])), call.args[1]); }
+RL_RULE(new_empty) { return new_of(call); }
+RL_RULE(new_zeros) { return filled(new_of(call), Py_False); }
+RL_RULE(new_ones) { return filled(new_of(call), Py_True); }
+RL_RULE(new_full) { return filled(new_of(call), call.args[2]); }
+RL_RULE(empty_like) { return like(call, call.args[1]); }
+RL_RULE(zeros_like) { return filled(like(call, call.args[1]), Py_False); }
+RL_RULE(ones_like) { return filled(like(call, call.args[1]), Py_True); }
+RL_RULE(full_like) { return filled(like(call, call.args[2]), call.args[1]); }
 
 RL_RULE(empty) {
   const Options options(call, default_dtype);
@@ -35,32 +54,17 @@ RL_RULE(empty_strided) {
   return empty_strided(to_dims(call.args[0]), to_dims(call.args[1]), options.dtype, options.device);
 }
 
-RL_RULE(empty_like) {
-  const Tensor* model = call.tensor(0);
-  const Options options(call, model->dtype, model->device());
-  return empty_like(model, options.dtype, options.device, tag_or(call.args[1], preserve_format));
-}
-
 TensorRef overwritten(const Call& call) {
   Tensor* input = call.tensor(0);
   return call.in_place ? share(input) : empty_like(input, input->dtype, input->device());
 }
 
-RL_RULE(fill) {
-  TensorRef out = overwritten(call);
-  fill_elements(out, call.args[1]);
-  return out;
-}
-
-RL_RULE(zero) {
-  TensorRef out = overwritten(call);
-  fill_elements(out, Py_False);
-  return out;
-}
+RL_RULE(fill) { return filled(overwritten(call), call.args[1]); }
+RL_RULE(zero) { return filled(overwritten(call), Py_False); }
 
 RL_RULE(copy) {
   TensorRef out = overwritten(call);
-  if (!is_tensor(call.args[1])) return fill_elements(out, call.args[1]), out;
+  if (!is_tensor(call.args[1])) return filled(out, call.args[1]);
   Tensor* source = call.tensor(1);
   require(broadcasts_to(source->sizes, out->sizes), "the source's shape ", source->sizes,
           " must match, or broadcast to, the destination's shape ", out->sizes);
@@ -135,6 +139,18 @@ RL_RULE(cat) {
     window->offset += window->sizes[dim] * window->strides[dim];
   }
   return out;
+}
+
+RL_RULE(stack) {
+  static Supplied unsqueeze("unsqueeze"), cat("cat");
+  const std::span<PyObject*> parts = items_of(call.args[0]);
+  require(!parts.empty(), "expected at least one tensor");
+  const Ref layers = tuple_of(parts.size(), [&](int64_t i) {
+    require(as_tensor(parts[i])->sizes == as_tensor(parts[0])->sizes, "expected every tensor to have shape ",
+            as_tensor(parts[0])->sizes, ", got ", as_tensor(parts[i])->sizes, " at position ", i);
+    return unsqueeze(parts[i], call.args[1]);
+  });
+  return cat(layers, call.args[1]);
 }
 
 }  // namespace

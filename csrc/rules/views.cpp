@@ -110,6 +110,20 @@ RL_RULE(reshape) {
   return result;
 }
 
+RL_RULE(flatten) {
+  static Supplied reshape("reshape");
+  Dims sizes = call.tensor(0)->sizes;
+  const int first = wrap_dim(call.integer(1), sizes.size()), last = wrap_dim(call.integer(2), sizes.size());
+  require(first <= last, "expected start_dim no later than end_dim, got ", first, " and ", last);
+  if (first == last && !sizes.empty()) return share(call.args[0]);
+  if (sizes.empty()) sizes.push_back(1);
+  for (int dim = last; dim > first; --dim) {
+    sizes[first] *= sizes[dim];
+    sizes.erase(dim);
+  }
+  return reshape(call.args[0], tuple_of_ints(sizes));
+}
+
 RL_RULE(as_strided) {
   Tensor* input = call.tensor(0);
   const Geometry geometry{to_dims(call.args[1]), to_dims(call.args[2]),

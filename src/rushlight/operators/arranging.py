@@ -8,6 +8,7 @@ from rushlight.declare import (
     Tensor,
     Tensors,
     composite,
+    contiguous_format,
     int32,
     int64,
     kernels,
@@ -21,18 +22,9 @@ from rushlight.operators.shapes import distinct_dims, tensor_arguments
 # Stacking.
 
 
-@composite(forms="function out")
+@composite(native=True, forms="function out")
 def stack(tensors: Tensors, dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    if not tensors:
-        raise RuntimeError("expected at least one tensor")
-    shape = tensors[0].shape
-    for number, tensor in enumerate(tensors):
-        if tensor.shape != shape:
-            raise RuntimeError(
-                f"expected every tensor to have shape {list(shape)}, got {list(tensor.shape)} at {number}"
-            )
-    return ops.cat([tensor.unsqueeze(dim) for tensor in tensors], dim)
 
 
 def _some(tensors: Tensors) -> Tensors:
@@ -166,9 +158,11 @@ def repeat_each(input: Tensor, repeats: int, dim: int | None = None, *, output_s
     """Repeat each slice along `dim` (or each element, without one) `repeats` times."""
     input, dim = _repeating_dim(input, dim)
     _check_output_size(input.shape[dim] * repeats, output_size)
-    counts = [1] * (input.ndim + 1)
-    counts[dim + 1] = repeats
-    return input.unsqueeze(dim + 1).repeat(counts).flatten(dim, dim + 1)
+    if repeats < 0:
+        raise RuntimeError(f"expected a count of 0 or more, got {repeats}")
+    shape = [*input.shape]
+    shape.insert(dim + 1, repeats)
+    return input.unsqueeze(dim + 1).expand(shape).clone(memory_format=contiguous_format).flatten(dim, dim + 1)
 
 
 @composite(name="repeat_interleave.positions", forms="function")

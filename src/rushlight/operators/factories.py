@@ -42,24 +42,21 @@ def empty_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **op
     """An uninitialised tensor with the shape of `input` and, by default, its dtype, device and order in memory."""
 
 
-@primitive(forms="function")
+@primitive(native=True, forms="function")
 def zeros_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
     """Zeros, in a tensor such as `empty_like` gives."""
-    return empty_like(input, memory_format=memory_format, **options).zero_()
 
 
-@primitive(forms="function")
+@primitive(native=True, forms="function")
 def ones_like(input: Tensor, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
     """Ones, in a tensor such as `empty_like` gives."""
-    return empty_like(input, memory_format=memory_format, **options).fill_(1)
 
 
-@primitive(forms="function")
+@primitive(native=True, forms="function")
 def full_like(
     input: Tensor, fill_value: Scalar, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """`fill_value` throughout a tensor such as `empty_like` gives."""
-    return empty_like(input, memory_format=memory_format, **options).fill_(fill_value)
 
 
 def _like(input: Tensor, options: Options) -> Options:
@@ -68,10 +65,9 @@ def _like(input: Tensor, options: Options) -> Options:
     return options
 
 
-@composite(forms="method")
+@primitive(native=True, forms="method")
 def new_empty(input: Tensor, size: Shape, **options: Unpack[Options]) -> Tensor:
     """`empty`, with this tensor's dtype and device by default."""
-    return empty(size, **_like(input, options))
 
 
 @composite(forms="method")
@@ -80,22 +76,19 @@ def new_empty_strided(input: Tensor, size: Ints, stride: Ints, **options: Unpack
     return empty_strided(size, stride, **_like(input, options))
 
 
-@composite(forms="method")
+@primitive(native=True, forms="method")
 def new_zeros(input: Tensor, size: Shape, **options: Unpack[Options]) -> Tensor:
     """`zeros`, with this tensor's dtype and device by default."""
-    return zeros(size, **_like(input, options))
 
 
-@composite(forms="method")
+@primitive(native=True, forms="method")
 def new_ones(input: Tensor, size: Shape, **options: Unpack[Options]) -> Tensor:
     """`ones`, with this tensor's dtype and device by default."""
-    return ones(size, **_like(input, options))
 
 
-@composite(forms="method")
+@primitive(native=True, forms="method")
 def new_full(input: Tensor, size: Ints, fill_value: Scalar, **options: Unpack[Options]) -> Tensor:
     """`full`, with this tensor's dtype and device by default."""
-    return full(size, fill_value, **_like(input, options))
 
 
 @composite(forms="method")

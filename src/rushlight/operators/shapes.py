@@ -23,9 +23,11 @@ def tensor_arguments(arguments: tuple[Any, ...]) -> tuple[Tensor, ...]:
 
 def distinct_dims(dims: Ints, ndim: int) -> list[int]:
     """`dims` counted from the front, given that none is named twice."""
-    wrapped = [wrap_dim(dim, ndim) for dim in dims]
-    if len(set(wrapped)) < len(wrapped):
-        raise RuntimeError(f"expected different dimensions, got {list(dims)}")
+    wrapped: list[int] = []
+    for given in dims:
+        if (dim := wrap_dim(given, ndim)) in wrapped:
+            raise RuntimeError(f"expected different dimensions, got {list(dims)}")
+        wrapped.append(dim)
     return wrapped
 
 
@@ -44,17 +46,9 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     return input.reshape(other.shape)
 
 
-@composite
+@composite(native=True)
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim` inclusive; a view where the strides allow it."""
-    shape = list(input.shape)
-    first, last = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
-    if first > last:
-        raise RuntimeError(f"expected start_dim no later than end_dim, got {start_dim} and {end_dim}")
-    if first == last and shape:
-        return input
-    shape[first : last + 1] = [math.prod(shape[first : last + 1])]
-    return input.reshape(shape)
 
 
 @composite
@@ -159,11 +153,16 @@ def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     """A view with the dimensions `source` at the places `destination`, and the others in their old order."""
     if len(source) != len(destination):
         raise RuntimeError(f"expected a destination for each of {list(source)}, got {list(destination)}")
-    moved, places = distinct_dims(source, input.ndim), distinct_dims(destination, input.ndim)
-    order = [dim for dim in range(input.ndim) if dim not in moved]
+    ndim = input.ndim
+    if len(source) == 1 and ndim:
+        order = list(range(ndim))
+        order.insert(wrap_dim(destination[0], ndim), order.pop(wrap_dim(source[0], ndim)))
+        return input.permute(order)
+    moved, places = distinct_dims(source, ndim), distinct_dims(destination, ndim)
+    order = [dim for dim in range(ndim) if dim not in moved]
     for place, dim in sorted(zip(places, moved, strict=True)):
         order.insert(place, dim)
-    return input.permute(order if input.ndim else ())
+    return input.permute(order if ndim else ())
 
 
 # Broadcasting.
