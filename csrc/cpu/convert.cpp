@@ -54,6 +54,9 @@ void convert_run(char* to, const char* from, int64_t count) {
 template <class Item>
 void move_block(Block to, Block from, int64_t columns, int64_t rows) {
   constexpr int64_t kSize = sizeof(Item);
+  if (columns <= 4 && rows > 16)  // the longer loop goes inside
+    return move_block<Item>({to.data, to.row_stride, to.column_stride},
+                            {from.data, from.row_stride, from.column_stride}, rows, columns);
   for (int64_t row = 0; row < rows; ++row) {
     char* target = to.data + row * to.row_stride;
     const char* source = from.data + row * from.row_stride;
@@ -62,6 +65,8 @@ void move_block(Block to, Block from, int64_t columns, int64_t rows) {
     } else if (to.column_stride == kSize && !from.column_stride) {
       const Item item = load<Item>(source);
       for (int64_t i = 0; i < columns; ++i) store(target + i * kSize, item);
+    } else if (to.column_stride == kSize && from.column_stride == -kSize) {
+      for (int64_t i = 0; i < columns; ++i) store(target + i * kSize, load<Item>(source - i * kSize));
     } else {
       for (int64_t i = 0; i < columns; ++i)
         store(target + i * to.column_stride, load<Item>(source + i * from.column_stride));
