@@ -22,11 +22,12 @@ struct Axis {
 
 struct Bounds {
   // Every use is checked, because another thread may be writing to the index.
-  int64_t offset(const char* index) const {
-    const int64_t position = load<int64_t>(index), wrapped = position + (position < 0 ? wrap : 0);
-    if (static_cast<uint64_t>(wrapped) >= static_cast<uint64_t>(size)) [[unlikely]]
+  int64_t offset(int64_t position) const {
+    if (static_cast<uint64_t>(position) < static_cast<uint64_t>(size)) [[likely]]
+      return position * step;
+    if (position >= 0 || position < -wrap)
       fail<ErrorKind::Index>("index ", +position, " is out of range for a dimension of size ", +size);
-    return wrapped * step;
+    return (position + size) * step;
   }
 
   int64_t size, step, wrap;
@@ -106,7 +107,7 @@ void visit(Body body, const Pairing& pairing, bool writes_table) {
   });
 }
 
-enum class Action { kReplace, kAdd, kMultiply, kMaximum, kMinimum, kTake, kCheck };
+enum class Action { kReplace, kAdd, kMultiply, kMaximum, kMinimum, kTake };
 
 template <class T, Action action>
 inline void act(char* slot, char* item, int64_t count = 1) {
@@ -114,7 +115,7 @@ inline void act(char* slot, char* item, int64_t count = 1) {
     std::memmove(item, slot, count * sizeof(T));
   } else if constexpr (action == Action::kReplace) {
     std::memmove(slot, item, count * sizeof(T));
-  } else if constexpr (action != Action::kCheck) {
+  } else {
     for (int64_t i = 0; i < count; ++i) {
       const T old = load<T>(slot + i * sizeof(T)), value = load<T>(item + i * sizeof(T));
       if constexpr (action == Action::kAdd) {
@@ -122,8 +123,8 @@ inline void act(char* slot, char* item, int64_t count = 1) {
       } else if constexpr (action == Action::kMultiply) {
         store<T>(slot + i * sizeof(T), std::multiplies()(old, value));
       } else {
-        const bool wins = action == Action::kMaximum ? value > old : value < old;
-        store<T>(slot + i * sizeof(T), wins || value != value ? value : old);
+        const T best = action == Action::kMaximum ? std::max(old, value) : std::min(old, value);
+        store<T>(slot + i * sizeof(T), __builtin_expect(value != value, 0) ? value : best);
       }
     }
   }
@@ -140,11 +141,26 @@ void act_on_plane(Plane plane) {
     char* items = plane.data[kItems] + row * rows.steps[kItems];
     const char* index = plane.data[kIndex] + row * rows.steps[kIndex];
     if (index_step == 0 && slot_step == sizeof(T) && item_step == sizeof(T)) {
-      act<T, action>(slots + bounds.offset(index), items, count);
+      act<T, action>(slots + bounds.offset(load<int64_t>(index)), items, count);
     } else {
       for (int64_t i = 0; i < count; ++i)
-        act<T, action>(slots + i * slot_step + bounds.offset(index + i * index_step), items + i * item_step);
+        act<T, action>(slots + i * slot_step + bounds.offset(load<int64_t>(index + i * index_step)),
+                       items + i * item_step);
     }
+  }
+}
+
+void check_plane(Plane plane) {
+  for (int64_t row = 0; row < plane.rows.size; ++row) {
+    const auto* index = reinterpret_cast<const int64_t*>(plane.data[kIndex] + row * plane.rows.steps[kIndex]);
+    const int64_t step = plane.columns.steps[kIndex] / sizeof(int64_t);
+    int64_t least = index[0], most = index[0];
+    for (int64_t i = 0; i < plane.columns.size; ++i) {
+      least = std::min(least, index[i * step]);
+      most = std::max(most, index[i * step]);
+    }
+    plane.bounds.offset(least);
+    plane.bounds.offset(most);
   }
 }
 
@@ -183,7 +199,7 @@ void scatter(RawOutput table, RawInput items, Index index, int64_t dim, bool fro
   if (!items.numel()) return;
   Pairing distinct = pairing;
   for (Axis& axis : distinct.axes) axis.size = axis.steps[kIndex] ? axis.size : 1;
-  visit(act_on_plane<char, Action::kCheck>, distinct, false);
+  visit(check_plane, distinct, false);
   visit(body, pairing, true);
 }
 RL_UNTYPED_KERNEL(scatter);

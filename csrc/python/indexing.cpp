@@ -109,7 +109,7 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
     Steps steps;
     if (!read_key(key, steps)) return advanced(self, key, value), 0;
     const TensorRef view = view_by_steps(as_tensor(self), steps);
-    if (is_plain_number(value))
+    if (is_plain_number(value) && !(view->dtype->is_inexact() && view->dtype->item_size == 2))
       ops::fill_(view, value);
     else if (is_tensor(value) && as_tensor(value)->ndim() <= view->ndim())
       ops::copy_(view, value);

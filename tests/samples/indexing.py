@@ -1,6 +1,6 @@
 from tests.samples.gathering import at
 from tests.samples.views import assign, subscript
-from tests.sampling import CHANNELS_LAST, Call, Samples, T, index, mask
+from tests.sampling import CHANNELS_LAST, FLOATS, Call, Samples, T, index, mask
 
 ALL_OF = slice(None)
 
@@ -74,6 +74,8 @@ SAMPLES = [
             Call(T(3, 4), (1, [0, 3]), 1),
             Call(T(3, 4), mask(3, 4), 1),
             Call(T(3, 4, 2), (ALL_OF, mask(4)), T()),
+            Call(T(3), [1], -1e9).only(FLOATS),
+            Call(T(3), mask(3), -1e9).only(FLOATS),
             Call(T(3), True, 1),
             Call(T(3), False, 1),
             Call(T(3), [], 1),

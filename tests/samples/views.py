@@ -1,4 +1,4 @@
-from tests.sampling import CHANNELS_LAST, Call, Named, Samples, T
+from tests.sampling import CHANNELS_LAST, FLOATS, Call, Named, Samples, T
 
 TRANSPOSED = T(3, 4, order=(1, 0))
 
@@ -131,6 +131,7 @@ SAMPLES = [
             Call(T(3, 4), (..., slice(None, None, 2)), T(3, 1)),
             Call(T(3, 4), 0, T(1, 1, 4)),
             Call(T(3, 4), (1, 2), 1),
+            Call(T(3), 1, -1e9).only(FLOATS),
             Call(T(3), slice(1, None), T(2, dtype="int64", low=0)),
             Call(T(), ..., T()),
         ],

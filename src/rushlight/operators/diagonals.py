@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Unpack
 
-from rushlight.declare import Options, Tensor, composite, int32, int64, ops, primitive, view
+from rushlight.declare import Options, Tensor, composite, int32, int64, kernels, ops, primitive, view
 from rushlight.operators.shapes import distinct_dims, tensor_arguments
 
 
@@ -18,16 +18,16 @@ def _diagonal_grad(grad: Tensor, input_shape: tuple[int, ...], offset: int, dim1
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view, as a new last dimension, of the diagonal of `dim1` and `dim2` that is `offset` above the main one."""
     rows, columns = distinct_dims((dim1, dim2), input.ndim)
-    shape, strides = input.shape, input.stride()
-    row, column = max(-offset, 0), max(offset, 0)
-    length = max(min(shape[rows] - row, shape[columns] - column), 0)
-    start = row * strides[rows] + column * strides[columns] if length else 0
-    others = [dim for dim in range(len(shape)) if dim != rows and dim != columns]
-    return input.as_strided(
-        [shape[dim] for dim in others] + [length],
-        [strides[dim] for dim in others] + [strides[rows] + strides[columns]],
-        input.storage_offset() + start,
-    )
+    shape, strides = [*input.shape], [*input.stride()]
+    # A diagonal starts some way along one dimension, and at the beginning of the other.
+    along, across = (columns, rows) if offset > 0 else (rows, columns)
+    length = min(shape[along] - abs(offset), shape[across])
+    start = input.storage_offset() + (abs(offset) * strides[along] if length > 0 else 0)
+    shape.append(length if length > 0 else 0)
+    strides.append(strides[rows] + strides[columns])
+    for dim in (rows, columns) if rows > columns else (columns, rows):
+        del shape[dim], strides[dim]
+    return input.as_strided(shape, strides, start)
 
 
 @primitive(grads={"input": lambda grad, offset, dim1, dim2: grad.diagonal(offset, dim1, dim2)})
@@ -66,7 +66,7 @@ def trace(input: Tensor) -> Tensor:
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix of `n` rows and `m` columns (by default `n`) with ones on the main diagonal and zeros elsewhere."""
     out = ops.zeros((n, n if m is None else m), **options)
-    out.diagonal().fill_(1)
+    out.view(-1)[: min(out.shape) * out.size(1) : out.size(1) + 1] = 1
     return out
 
 
@@ -95,8 +95,9 @@ def _triangle(input: Tensor, diagonal: int, upper: bool) -> Tensor:
         return input.clone()
     rows, columns = input.shape[-2:]
     diagonal = min(max(diagonal, -rows), columns)
-    column = ops.arange(columns, device=input.device)
-    edge = ops.arange(diagonal, diagonal + rows, device=input.device).unsqueeze(1)
+    column, edge = input.new_empty(columns, dtype=int64), input.new_empty((rows, 1), dtype=int64)
+    kernels.fill_range(column, 0, 1, 0)
+    kernels.fill_range(edge, diagonal, 1, 0)
     return input.masked_fill(column < edge if upper else column > edge, 0).contiguous()
 
 

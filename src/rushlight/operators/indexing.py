@@ -35,6 +35,8 @@ from rushlight.operators.gathering import ADD, REPLACE, check_same_dtype, combin
 # An index says where to go along an axis of the input: (positions, size of the axis, its stride).
 _Axis = tuple[Tensor, int, int]
 _WHOLE = slice(None)
+_BASIC = {int, slice, type(None), type(...)}
+_MASKS = (bool_, uint8)
 
 
 def _coordinates(mask: Tensor) -> Tensor:
@@ -49,11 +51,7 @@ def _coordinates(mask: Tensor) -> Tensor:
 
 def _true_positions(mask: Tensor) -> Tensor:
     """The row-major positions of the true elements."""
-    return _coordinates(mask.reshape(-1))[0]
-
-
-def _is_mask(index: Tensor) -> bool:
-    return index.dtype is bool_ or index.dtype is uint8
+    return _coordinates(mask.flatten())[0]
 
 
 def _checked_mask(mask: Tensor, input: Tensor, dim: int) -> Tensor:
@@ -62,15 +60,10 @@ def _checked_mask(mask: Tensor, input: Tensor, dim: int) -> Tensor:
         raise IndexError(
             f"a mask of shape {list(mask.shape)} does not match shape {list(input.shape)} from dimension {dim}"
         )
-    if mask.dtype is uint8:
-        warnings.warn("a uint8 index is read as a mask; convert it to bool, or to int64 for positions", stacklevel=4)
+    if mask.dtype is bool_:
+        return mask
+    warnings.warn("a uint8 index is read as a mask; convert it to bool, or to int64 for positions", stacklevel=4)
     return mask.bool()
-
-
-def _mask_axes(mask: Tensor, sizes: Sequence[int], strides: Sequence[int]) -> list[_Axis]:
-    if all(strides[dim - 1] == strides[dim] * sizes[dim] for dim in range(1, len(sizes))):
-        return [(_true_positions(mask), math.prod(sizes), strides[-1] if strides else 1)]
-    return list(zip(_coordinates(mask).unbind(), sizes, strides, strict=True))
 
 
 @pointwise(forms="", dtypes="integer", promote="widen")
@@ -81,72 +74,82 @@ def advance_offset(offset: Operand, position: Tensor, size: int, stride: int) ->
     return offset + (position + size if position < 0 else position) * stride
 
 
-def _merge_axes(axes: list[_Axis]) -> _Axis:
-    """One axis that runs through memory element by element, on which the positions are offsets."""
+def _check_axes(axes: list[_Axis]) -> None:
+    """Say why the positions on several axes do not name elements, if they do not."""
     try:
         broadcast_shapes(*[positions.shape for positions, _, _ in axes])
     except RuntimeError:
         shapes = ", ".join(str(list(positions.shape)) for positions, _, _ in axes)
         raise IndexError(f"expected indices that broadcast together, got shapes {shapes}") from None
+    for positions, size, _ in axes:
+        for position in (positions.min().item(), positions.max().item()) if positions.numel() else ():
+            if not -size <= position < size:
+                raise IndexError(f"index {position} is out of range for a dimension of size {size}") from None
+
+
+def _merge_axes(axes: list[_Axis]) -> _Axis:
+    """One axis that runs through memory element by element, on which the positions are offsets."""
     offsets: Any = 0
     reach = 1
-    for positions, size, stride in axes:
-        try:
+    try:
+        for positions, size, stride in axes:
             offsets = advance_offset(offsets, positions, size, stride)
-        except RuntimeError:
-            outside = positions[(positions.long() < -size) | (positions.long() >= size)]
-            if not outside.numel():
-                raise
-            raise IndexError(f"index {outside[0].item()} is out of range for a dimension of size {size}") from None
-        reach += (size - 1) * stride
+            reach += (size - 1) * stride
+    except RuntimeError:
+        _check_axes(axes)
+        raise
     return offsets, reach if offsets.numel() else 0, 1
 
 
 def _as_slices(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tensor, int, Tensor]:
     """Restate any indexing as choosing slices: a view of `input`, a dimension of it, and positions along that."""
-    shape, strides = input.shape, input.stride()
+    shape, strides = [*input.shape], [*input.stride()]
     axes: list[_Axis] = []
-    kept: list[int] = []
-    place = end = 0
+    place = dims[0] if dims else 0
+    end = removed = 0
     for number, index in enumerate(indices):
-        dim = end if dims is None else dims[number]
+        dim = dims[number] if dims else end
         if dim < end:
             raise IndexError(f"expected each index at a later dimension than the one before, got {dims}")
         # The indices' shape takes the place of their dimensions if those are adjacent, and otherwise comes first.
-        if number == 0:
-            place = dim
-        elif dim > end:
+        if number and dim > end:
             place = 0
-        kept += range(end, dim)
-        end = dim + (index.ndim if _is_mask(index) else 1)
-        if end > len(shape):
-            raise IndexError(f"too many indices for a tensor of {len(shape)} dimensions")
-        if _is_mask(index):
-            axes += _mask_axes(_checked_mask(index, input, dim), shape[dim:end], strides[dim:end])
-        elif index.dtype is int64 or index.dtype is int32:
-            axes.append((index, shape[dim], strides[dim]))
-        else:
+        if index.dtype is int64 or index.dtype is int32:
+            vectors = (index,)
+        elif index.dtype not in _MASKS:
             raise IndexError(f"expected an index of dtype int64, int32 or bool, got {index.dtype}")
-    if not axes:
-        raise RuntimeError("expected at least one index")
-    kept += range(end, len(shape))
+        else:
+            mask = _checked_mask(index, input, dim)
+            vectors = _coordinates(mask).unbind()
+            if not vectors:  # it indexes a new dimension of size 1
+                axes.append((_true_positions(mask), 1, 1))
+        end = dim + len(vectors)
+        if end > input.ndim:
+            raise IndexError(f"too many indices for a tensor of {input.ndim} dimensions")
+        for positions in vectors:
+            axes.append((positions, shape.pop(dim - removed), strides.pop(dim - removed)))
+        removed += len(vectors)
     positions, size, stride = axes[0] if len(axes) == 1 else _merge_axes(axes)
-    view_shape, view_strides = [shape[dim] for dim in kept], [strides[dim] for dim in kept]
-    view_shape.insert(place, size)
-    view_strides.insert(place, stride)
-    return input.as_strided(view_shape, view_strides), place, positions
+    shape.insert(place, size)
+    strides.insert(place, stride)
+    return input.as_strided(shape, strides), place, positions
 
 
-def _locate(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tensor, int, Tensor, list[int]]:
-    """What `_as_slices` gives, and the shape of the selection."""
+def _locate(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tensor, int, Tensor, tuple[int, ...]]:
+    """What `_as_slices` gives, by a shorter way for one plain index, and the shape of the selection."""
     positions, dim = indices[0], dims[0] if dims else 0
-    if len(indices) > 1 or positions.dtype is not int64 or not 0 <= dim < input.ndim:
+    if len(indices) > 1 or not 0 <= dim < input.ndim:
         input, dim, positions = _as_slices(input, indices, dims)
-    if positions.device != input.device and positions.is_cpu:
+    elif positions.dtype is not int64:
+        if positions.dtype is bool_ and positions.ndim and input.is_contiguous():
+            mask = _checked_mask(positions, input, dim)
+            input, positions = input.flatten(dim, dim + mask.ndim - 1), _true_positions(mask)
+        else:
+            input, dim, positions = _as_slices(input, indices, dims)
+    if not input.is_cpu and positions.is_cpu:
         positions = positions.to(input.device)
-    shape = list(input.shape)
-    shape[dim : dim + 1] = positions.shape
-    return input, dim, positions, shape
+    shape = (*input.shape,)
+    return input, dim, positions, (*shape[:dim], *positions.shape, *shape[dim + 1 :])
 
 
 def _index_grad(grad: Tensor, input_shape: tuple[int, ...], indices: Tensors, dims: Ints | None) -> Tensor:
@@ -192,7 +195,7 @@ def index_put(
 
 
 def _is_number(entry: object) -> bool:
-    return isinstance(entry, int | float) or (not isinstance(entry, Tensor) and getattr(entry, "ndim", None) == 0)
+    return isinstance(entry, (int, float)) or (not isinstance(entry, Tensor) and getattr(entry, "ndim", None) == 0)
 
 
 def _entries(key: Any) -> tuple[Any, ...]:
@@ -206,35 +209,37 @@ def _entries(key: Any) -> tuple[Any, ...]:
 
 
 def _as_index(entry: Any) -> Any:
-    """An entry of a subscript as a tensor, or as what the core understands."""
-    if entry is None or entry is ... or type(entry) in (int, slice):
-        return entry
+    """An entry of a subscript as a tensor, or as an int if it is one position."""
     if not isinstance(entry, Tensor):
-        if isinstance(entry, bool | Sequence) or hasattr(entry, "__array__"):
+        if isinstance(entry, (list, bool)) or hasattr(entry, "__array__") or isinstance(entry, Sequence):
             entry = ops.tensor(entry, device="cpu")
-            entry = entry if _is_mask(entry) else entry.long()
+            if entry.dtype is not int64 and entry.dtype not in _MASKS:
+                entry = entry.long()
         elif hasattr(entry, "__index__"):
             return operator.index(entry)
         else:
             raise IndexError(
                 f"expected integers, slices, None, ..., bools or tensors as a subscript, got {type(entry).__name__}"
             )
-    if entry.ndim or _is_mask(entry) or entry.is_floating_point() or entry.is_complex() or entry.is_meta:
+    if entry.ndim or entry.dtype in _MASKS or entry.is_floating_point() or entry.is_complex() or entry.is_meta:
         return entry
     return entry.item()
 
 
 def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, list[Tensor], list[int]]:
     """The view that the basic entries of `key` give, the other entries, and the dimensions of the view they index."""
+    if isinstance(key, Tensor) and key.ndim:
+        return tensor, [key], [0]
     basic: list[Any] = []
     indices: list[Tensor] = []
     dims: list[int] = []
     dim = used = 0
     after_ellipsis = None
     for entry in _entries(key):
-        entry = _as_index(entry)
-        if isinstance(entry, Tensor):
-            span = entry.ndim if _is_mask(entry) else 1
+        if type(entry) not in _BASIC and not (isinstance(entry, Tensor) and entry.ndim):
+            entry = _as_index(entry)
+        if type(entry) not in _BASIC:
+            span = entry.ndim if entry.dtype in _MASKS else 1
             basic += [_WHOLE] * span
             indices.append(entry)
             dims.append(dim)
@@ -274,18 +279,22 @@ def set_item(tensor: Tensor, key: Any, value: Any) -> None:
     if not indices:
         view[...] = value
         return
+    first = indices[0]
     if not isinstance(value, Tensor):
         number, value = value, view.new_empty(())
         value[...] = number
-    while value.ndim and value.shape[0] == 1:
+    while value.ndim and value.size(0) == 1:
         value = value.squeeze(0)
-    if len(indices) == 1 and not value.ndim and _is_mask(indices[0]):
-        mask = _checked_mask(indices[0], view, dims[0]).to(view.device)
-        view.masked_fill_(
-            mask.view(*mask.shape, *[1] * (view.ndim - dims[0] - mask.ndim)), value.to(view.device, view.dtype)
-        )
-    else:
-        view.index_put_(indices, value if value.ndim else value.to(view.device), dims=dims)
+    if not value.ndim and not view.is_cpu:
+        value, first = value.to(view.device), first.to(view.device)
+    if len(indices) > 1 or value.ndim or first.dtype not in _MASKS:
+        view.index_put_(indices, value, dims=dims)
+        return
+    # One value under one mask needs no list of positions.
+    mask = _checked_mask(first, view, dims[0])
+    if trailing := view.ndim - dims[0] - mask.ndim:
+        mask = mask.view(*mask.shape, *[1] * trailing)
+    view.masked_fill_(mask, value.item() if value.is_cpu and not value.requires_grad else value)
 
 
 # By row-major position.
@@ -378,8 +387,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     shape = broadcast_shapes(input.shape, mask.shape)
     out = updated(input) if shape == input.shape else input.expand(shape).clone()
     if not out.is_meta:
-        table, dim, positions = _as_slices(out, (mask.expand(shape),), None)
-        count = positions.numel()
+        table, dim, positions, (count,) = _locate(out, (mask.expand(shape),), None)
         if count > source.numel():
             raise RuntimeError(f"expected a value for each of the {count} true elements, got {source.numel()}")
         combine_into(table, source.reshape(-1)[:count], positions, dim, False, REPLACE)

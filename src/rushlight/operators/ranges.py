@@ -6,6 +6,7 @@ import math
 from typing import Any, Unpack
 
 from rushlight.declare import (
+    DType,
     Operand,
     Options,
     Scalar,
@@ -16,6 +17,7 @@ from rushlight.declare import (
     int64,
     kernels,
     ops,
+    output,
     primitive,
 )
 from rushlight.declare import bool as bool_
@@ -33,14 +35,20 @@ def _count(start: Any, end: Any, step: Any) -> int:
     return math.ceil(count)
 
 
+def _empty(count: int, dtype: DType, options: Options) -> Tensor:
+    if options["layout"] or options["pin_memory"]:
+        return ops.empty(count, **options | {"dtype": dtype})
+    return output((count,), dtype, options["device"])
+
+
 def _arange(start: Any, end: Any, step: Any, options: Options) -> Tensor:
     kind = type(start + end + step)
-    dtype = options["dtype"] = options["dtype"] or (int64 if kind is int else get_default_dtype())
+    dtype = options["dtype"] or (int64 if kind is int else get_default_dtype())
     if kind is complex or dtype.is_complex or dtype is bool_:
         raise NotImplementedError(
             f"expected real numbers and an integer or floating dtype, got {start}, {end}, {step} and {dtype}"
         )
-    count = _count(start, end, step)
+    count = end - start if kind is int and step == 1 and 0 <= end - start < 2**63 else _count(start, end, step)
     if kind is float and not dtype.is_floating_point:
         if not max(abs(start), abs(end), abs(step)) < 2**63:
             raise RuntimeError(f"expected numbers that fit in {dtype}, got {start}, {end} and {step}")
@@ -49,7 +57,7 @@ def _arange(start: Any, end: Any, step: Any, options: Options) -> Tensor:
             if not step:
                 raise ValueError("the step is truncated to zero in dtype int64")
             count = _count(start, int(end), step)
-    out = ops.empty(count, **options)
+    out = _empty(count, dtype, options)
     kernels.fill_range(out, start, step, 0)
     return out
 
@@ -66,14 +74,20 @@ def arange_from(start: Scalar, end: Scalar, step: Scalar = 1, **options: Unpack[
     return _arange(start, end, step, options)
 
 
+def _number(bound: Operand) -> Any:
+    if not isinstance(bound, Tensor):
+        return bound
+    if bound.ndim:
+        raise RuntimeError(f"expected a number or a 0-dimensional tensor as a bound, got shape {list(bound.shape)}")
+    return bound.item()
+
+
 def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple[Tensor, Tensor]:
     """An empty result, and the numbers from `start` to `end` in double precision."""
-    if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
-        raise RuntimeError("expected numbers or 0-dimensional tensors as the bounds, got a tensor with dimensions")
-    first, last = (bound.item() if isinstance(bound, Tensor) else bound for bound in (start, end))
+    first, last = _number(start), _number(end)
     is_complex = isinstance(first + last, complex)
     default = get_default_dtype()
-    dtype = options["dtype"] = options["dtype"] or (default.to_complex() if is_complex else default)
+    dtype = options["dtype"] or (default.to_complex() if is_complex else default)
     if steps < 0:
         raise RuntimeError(f"expected 0 or more steps, got {steps}")
     if is_complex and not dtype.is_complex:
@@ -82,7 +96,7 @@ def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple
         raise NotImplementedError("bools cannot be evenly spaced")
     if not (dtype.is_floating_point or dtype.is_complex):
         first, last = (math.modf(bound)[1] for bound in (first, last))
-    out = ops.empty(steps, **options)
+    out = _empty(steps, dtype, options)
     values = out.new_empty(steps, dtype=complex128 if dtype.is_complex else float64)
     # Each half is measured from its own end, so that both bounds are met exactly.
     step, half = (last - first) / (steps - 1) if steps > 1 else 0, (steps + 1) // 2

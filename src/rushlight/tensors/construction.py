@@ -44,11 +44,13 @@ def plain_data(item: Any) -> tuple[Any, DType | None]:
 
 @supply
 def assign_to_view(view: Tensor, value: Any) -> None:
-    """`tensor[key] = value`, for a value that is neither a plain number nor a tensor that fits as it is."""
+    """`tensor[key] = value`, for a value that `fill_` or `copy_` does not take as it is."""
     if not isinstance(value, Tensor):
         if (number := plain_number(value)) is None:
             raise TypeError(f"can't assign a {type(value).__name__} to a tensor; expected a tensor or a number")
-        view.fill_(number)
+        # Unlike `fill_`, assignment lets a number that is too large for a half become infinite.
+        is_half = view.is_floating_point() and view.element_size() == 2
+        view.fill_(ops.full((), number, dtype=_core.float32) if is_half else number)
         return
     while value.ndim > view.ndim and value.size(0) == 1:
         value = value.squeeze(0)
