@@ -29,6 +29,8 @@ BYTE_ORDER_MARKS = {
 VALIDATION_SHARE = 0.05
 VALIDATION_WINDOWS = 64
 WARM_UP_STEPS = 60
+# A small model that starts on a rule of dashes, or on a table's padding, would fill its whole sample with that.
+LONGEST_RUN = 3
 # These options decide what the weights mean, so a checkpoint remembers them.
 DEFAULT_SHAPE = {"context": 64, "width": 128, "layers": 3, "heads": 4}
 
@@ -86,6 +88,8 @@ class GPT(nn.Module):
         """Draw `count` more tokens after a one-dimensional start."""
         for _ in range(count):
             scores = self(tokens[None, -self.context :])[0, -1]
+            if len(set(tokens[-LONGEST_RUN:].tolist())) == 1 and len(scores) > 1:
+                scores[tokens[-1].item()] = -math.inf
             tokens = torch.cat([tokens, torch.multinomial(F.softmax(scores / temperature, dim=0), 1)])
         return tokens[-count:]
 
@@ -254,7 +258,8 @@ def train(options):
             losses, began = [], time.perf_counter()
 
     print(f"the checkpoint is {options.checkpoint}; a sample:\n")
-    sample = model.continue_from(training[:context].to(device), options.sample_length, options.temperature)
+    wordiest = max(held_out, key=lambda window: sum(alphabet[token].isalpha() for token in window.tolist()))
+    sample = model.continue_from(wordiest, options.sample_length, options.temperature)
     print("".join(alphabet[token] for token in sample.tolist()))
 
 
@@ -272,7 +277,7 @@ def parse_options():
     add = parser.add_argument
     add("text", nargs="?", type=Path, help="the file to learn from (default: Python's own documentation)")
     add("--encoding", help="its encoding (default: UTF-8, or what a byte order mark says)")
-    add("--steps", type=positive(int), default=1500, help="the step to train up to (default: %(default)s)")
+    add("--steps", type=positive(int), default=2500, help="the step to train up to (default: %(default)s)")
     add("--seed", type=int, default=0, help="for the weights, the batches and the sample (default: %(default)s)")
     add("--device", default="cpu", help="where to compute (default: %(default)s)")
     add("--checkpoint", type=Path, default=Path("checkpoints/gpt.pt"), help="where to save (default: %(default)s)")
