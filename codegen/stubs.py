@@ -62,7 +62,9 @@ def _stub(function: ast.FunctionDef, name: str, is_method: bool) -> ast.Function
     stub = copy.copy(function)
     stub.name, stub.args, stub.returns = name, copy.deepcopy(function.args), _annotation(function.returns, _RETURNED)
     stub.body = [ast.Expr(ast.Constant(ast.get_docstring(function) or ...))]
-    stub.decorator_list = [d for d in function.decorator_list if ast.unparse(d) in ("property", "staticmethod")]
+    stub.decorator_list = [
+        d for d in function.decorator_list if ast.unparse(d) in ("property", "staticmethod", "classmethod")
+    ]
     arguments = stub.args
     for argument in filter(None, [*arguments.args, *arguments.kwonlyargs, arguments.vararg, arguments.kwarg]):
         argument.annotation = _annotation(argument.annotation, _ACCEPTED)

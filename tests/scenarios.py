@@ -1,4 +1,4 @@
-"""Runs a function of a library, `scenario(lib)`, in PyTorch and in rushlight, and compares what each returns or raises."""
+"""Runs `scenario(lib)` in PyTorch and in rushlight, and compares what each returns or raises."""
 
 import warnings
 

@@ -355,7 +355,7 @@ def test_refused_as_in_pytorch(scenario):
 def test_anomaly_detection_shows_the_forward_line():
     with rushlight.autograd.detect_anomaly():
         root = (leaf(rushlight, 2) * 0).sqrt()  # the culprit
-        with pytest.warns(UserWarning, match="the culprit"), pytest.raises(RuntimeError, match="SqrtBackward0.*nan"):
+        with pytest.warns(UserWarning, match="the culprit"), pytest.raises(RuntimeError, match=r"SqrtBackward0.*nan"):
             (root * 0).sum().backward()
     assert not rushlight.is_anomaly_enabled()
 

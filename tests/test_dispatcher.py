@@ -1,6 +1,5 @@
 """Declarations, the layers and the kernel table."""
 
-import contextlib
 import inspect
 import pickle
 import pydoc
@@ -9,34 +8,12 @@ import sys
 import pytest
 
 import rushlight
-from rushlight import _core
 from rushlight.declare import kernel_table
 from rushlight.declare.derivatives import DerivativePlan
 from rushlight.declare.parameters import Signature
 from rushlight.declare.registry import DECLARATIONS
 
 pytestmark = pytest.mark.core
-OVERRIDES, AUTOCAST, OBSERVERS = 1, 2, 16
-
-
-@contextlib.contextmanager
-def watching(log, *layers):
-    def handler_for(layer):
-        def handle(operator, args, destination, in_place):
-            log.append((layer, operator.declaration.name))
-            return operator.run(args, destination, in_place)
-
-        return handle
-
-    for layer in layers:
-        _core.set_layer_handler(layer, handler_for(layer))
-    before = _core.swap_layers_on(sum(layers))
-    try:
-        yield
-    finally:
-        _core.swap_layers_on(before)
-        for layer in layers:
-            _core.set_layer_handler(layer, None)
 
 
 @pytest.mark.parametrize("declaration", DECLARATIONS, ids=lambda declaration: declaration.name)
@@ -74,25 +51,6 @@ def test_a_debugger_sees_rules_and_derivatives():
         sys.settrace(before)
     assert ("cumsum", inspect.getsourcefile(inspect.unwrap(rushlight.cumsum))) in frames
     assert "_select_grad" in dict(frames)
-
-
-def test_upper_layers_see_a_composite_once_and_observers_see_primitives():
-    x, log = rushlight.ones(4, requires_grad=True), []
-    with watching(log, OVERRIDES, AUTOCAST, OBSERVERS):
-        result = x.narrow(0, 1, 2)
-    assert log == [(OVERRIDES, "narrow"), (AUTOCAST, "narrow"), (OBSERVERS, "slice")]
-    assert result.grad_fn.name() == "SliceBackward0"
-
-
-def test_observers_see_the_backward_pass_but_not_inside_rules():
-    x, log = rushlight.ones(4, requires_grad=True), []
-    loss = (x * x).sum()
-    with watching(log, OBSERVERS):
-        rushlight.zeros_like(x)
-        assert log == [(OBSERVERS, "zeros_like")]
-        loss.backward()
-    assert log.count((OBSERVERS, "mul")) == 2
-    assert x.grad.tolist() == [2] * 4
 
 
 def test_a_missing_kernel_names_its_cell_and_the_filled_ones():

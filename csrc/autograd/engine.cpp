@@ -57,6 +57,10 @@ class Pass {
 
   Gradients run(std::span<const Edge> roots, Gradients grads) {
     const Scoped recording(thread_state.grad_enabled, options_.create_graph);
+    // Derivatives are not the user's calls, so they are neither overridden nor cast.
+    const Scoped modes(thread_state.layers_on, thread_state.layers_on & kObservers);
+    const Scoped overrides(thread_state.layers_off, thread_state.layers_off | kOverrides);
+    const Scoped device(thread_state.default_device, nullptr);
     const Scoped numbered(thread_state.backward_pass, number_);
     const Scoped innermost(running, this);
     for (size_t i = 0; i < roots.size(); ++i) send(std::move(grads[i]), root_tasks_[i], roots[i].index, nullptr);

@@ -37,6 +37,8 @@ void accumulate(Tensor* leaf, TensorRef grad) {
       ops::add_(total, grad);
   } else if (!recording && is_sole_owner(grad) && suits(grad, leaf) && grad->dtype == leaf->dtype) {
     leaf->grad = grad->base ? twin_of(grad) : std::move(grad);
+  } else if (grad->own_layers & kObservers) {
+    leaf->grad = tensor_from(ops::clone, grad);
   } else {
     MemoryFormat* format = is_dense(*leaf) ? preserve_format : contiguous_format;
     leaf->grad = tensor_from(ops::copy_, empty_like(leaf, leaf->dtype, leaf->device(), format), grad);
@@ -140,7 +142,7 @@ void Node::save(int slot, PyObject* value) {
       entry.value = pack(items_of(hook_pair)[1], call_python(items_of(hook_pair)[0], tensor));
       entry.kind = Saved::kPacked;
     } else {
-      entry.value = entry.is_result ? alias_of(tensor) : share(tensor);
+      entry.value = entry.is_result ? detached(tensor) : share(tensor);
       entry.kind = entry.is_result ? Saved::kResult : Saved::kInput;
     }
   }
@@ -169,7 +171,7 @@ Ref Node::unpack(int slot) {
   }
   Node* history = entry.is_result ? this : entry.source.get();
   if (history && history->leaf && history->leaf == value) return value;
-  TensorRef restored = alias_of(as_tensor(value));
+  TensorRef restored = detached(as_tensor(value));
   restored->grad_fn = share(history);
   restored->output_index = history ? entry.index : 0;
   return restored;

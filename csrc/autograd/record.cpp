@@ -90,7 +90,7 @@ void Recording::finish(Call& call, Ref& result) {
     }
     // A rule may hand back a tensor that others hold, whose history is not ours to replace.
     if (!call.in_place && Py_REFCNT(results[i]) > 1 && op.family != Family::kView)
-      Py_SETREF(results[i], alias_of(as_tensor(results[i])).release());
+      Py_SETREF(results[i], detached(as_tensor(results[i])).release());
     Tensor* tensor = as_tensor(results[i]);
     node->add_result(tensor);
     if (!tensor->dtype->is_inexact() || !(op.differentiable_results >> std::min<size_t>(i, 63) & 1)) continue;
@@ -102,7 +102,7 @@ void Recording::finish(Call& call, Ref& result) {
     require(index < std::ssize(results), "the rule returned fewer results than were declared");
     if (rewrites_data && as_tensor(whole)->grad_fn != node) {
       // A view that was written to has its base's history now, which leads back here.
-      const TensorRef own_result = alias_of(as_tensor(whole));
+      const TensorRef own_result = detached(as_tensor(whole));
       set_history(own_result, node, 0);
       node->save(slot, own_result);
     } else {
@@ -117,17 +117,17 @@ Ref autograd_layer(Call& call, Layers remaining) {
   const bool records = has_input_requiring_grad(call);
   if (call.in_place) {
     // Without a derivative for the old values, the node still stops the gradient from reaching them.
-    if (!records && !call.tensor(0)->requires_grad()) return dispatch_below(call, remaining);
+    if (!records && !call.tensor(0)->requires_grad()) return dispatch(call, remaining);
     require_recordable_write(call.tensor(0));
   } else if (call.destination) {
     for (PyObject* out : results_in(call.destination))
       if (records || as_tensor(out)->requires_grad()) fail_recorded_out();
-    return dispatch_below(call, remaining);
+    return dispatch(call, remaining);
   } else if (!records) {
-    return dispatch_below(call, remaining);
+    return dispatch(call, remaining);
   }
   Recording recording(call);
-  Ref result = dispatch_below(call, remaining);
+  Ref result = dispatch(call, remaining);
   recording.finish(call, result);
   return result;
 }

@@ -14,19 +14,24 @@ class Version {
  public:
   Version() = default;
   Version(const Version&) = delete;
-  ~Version() {
-    if (counter_ && !--counter_->owners) PyMem_Free(counter_);
-  }
+  ~Version() { leave(); }
 
   int64_t get() const { return counter_ ? counter_->writes : 0; }
   void bump() { ++counter()->writes; }
-  void join(Version& other) { ++(counter_ = other.counter())->owners; }
+  void join(Version& other) {
+    ++other.counter()->owners;
+    leave();
+    counter_ = other.counter_;
+  }
 
  private:
   struct Counter {
     int64_t writes, owners;
   };
   Counter* counter();
+  void leave() {
+    if (counter_ && !--counter_->owners) PyMem_Free(counter_);
+  }
 
   Counter* counter_ = nullptr;  // made when first needed
 };
@@ -40,6 +45,11 @@ struct Tensor : PyObject, Geometry {
   bool has_bits() const { return conjugated || negated; }
   Layers layers() const {
     return own_layers | (requires_grad() ? Layers(kAutograd) : 0) | (has_bits() ? Layers(kResolve) : 0);
+  }
+
+  // Whether the elements can be read straight from memory.
+  bool is_plain() const {
+    return device() == cpu_device && dtype->is_builtin() && !has_bits() && !(own_layers & kObservers);
   }
 
   // Call after changing the geometry.
@@ -59,7 +69,7 @@ struct Tensor : PyObject, Geometry {
   int64_t numel = 0;
   DType* dtype = nullptr;
   Layout* layout = strided_layout;
-  Layers own_layers = 0;
+  Layers own_layers = 0;  // those that its class asks for
   bool contiguous = true, conjugated = false, negated = false, inference = false;
   Version version;
 

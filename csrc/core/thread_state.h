@@ -8,16 +8,18 @@ namespace rushlight {
 // The dispatcher's layers as bits, in the order in which they see a call.
 using Layers = uint32_t;
 enum Layer : Layers {
-  kOverrides = 1,
-  kAutocast = 2,
-  kAutograd = 4,
-  kResolve = 8,  // materialises conjugated and negated views; the only layer that rules leave on
-  kObservers = 16,
+  kFunctionModes = 1,  // this and the next see a public call as it was written, so the boundary runs them
+  kOverrides = 2,
+  kAutocast = 4,
+  kAutograd = 8,
+  kResolve = 16,  // materialises conjugated and negated views; the only layer that rules leave on
+  kObservers = 32,
 };
-constexpr int kLayerCount = 5;
+constexpr int kLayerCount = 6;
 constexpr Layers kOffInRules = ~Layers(kResolve);
 
 struct Call;
+struct Device;
 
 struct ThreadState {
   bool records() const { return grad_enabled && !inference && !(layers_off & kAutograd); }
@@ -30,6 +32,7 @@ struct ThreadState {
   bool keeps_gil = false;                  // while the GIL serves as the lock on a `.grad`
   Call* rule_call = nullptr;               // the innermost call whose Python rule is running
   PyObject* saved_tensor_hooks = nullptr;  // a (pack, unpack) pair, owned
+  Device* default_device = nullptr;        // for factories; null for the CPU
   int64_t backward_pass = -1;              // the number of the innermost running pass
 };
 

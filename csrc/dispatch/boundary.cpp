@@ -189,11 +189,15 @@ void take_options_from(Call& call, Tensor* out) {
   if (options[2] == Py_None) options[2] = out->device();
 }
 
-inline Ref run(Call& call) {
+inline Ref run(Call& call, Layers layers) {
   const Operator* op = call.op;
   if (op->takes_requires_grad && call.destination && is_tensor(call.destination))
     take_options_from(call, as_tensor(call.destination));
-  Ref result = dispatch(call);
+  // A factory that has no tensor to take after goes to the thread's default device.
+  if (op->takes_requires_grad && call.thread.default_device && !call.thread.in_rule() && op->tensor_parameters.empty())
+    if (PyObject*& device = call.args[op->parameters.size() - 3]; device == Py_None)
+      device = call.thread.default_device;
+  Ref result = dispatch(call, layers);
   if (op->takes_requires_grad && call.args[op->parameters.size() - 1] == Py_True)
     check_status(PyObject_SetAttrString(result, "requires_grad", Py_True));
   if (!op->result_type || !PyTuple_Check(result)) return result;
@@ -232,13 +236,21 @@ PyObject* call_function(PyObject* self, PyObject* const* args, size_t flagged_co
   const int64_t count = PyVectorcall_NARGS(flagged_count);
   PyObject* result = guarded([&] {
     ThreadState& thread = thread_state;
+    const auto overridden = [&] { return call_overrides(function, args, count, keywords); };
+    const auto any_overrides = [&] {
+      return has_overrides({args, size_t(count + (keywords ? Py_SIZE(keywords) : 0))});
+    };
+    if (active_layers(0, thread) & kFunctionModes) return overridden();
     for (size_t i = 0; i < function->overloads.size(); ++i) {
       const auto [op, form] = function->overloads[i];
       op->prepare();
-      if (op->positional_count < 0) return vectorcall(op->body, args, count, keywords);  // it takes *args
+      if (op->positional_count < 0) return any_overrides() ? overridden() : vectorcall(op->body, args, count, keywords);
       Call call(op, thread);
-      if (!parse(call, form, args, count, keywords).reason) return run(call);
+      if (parse(call, form, args, count, keywords).reason) continue;
+      const Layers layers = layers_for(call);
+      return layers & kOverrides ? overridden() : run(call, layers);
     }
+    if (any_overrides()) return overridden();  // an object of any class may stand in for a tensor
     fail_to_match(function, args, count, keywords);
   });
   if (!result) name_error(function);
@@ -254,7 +266,7 @@ Ref call_operator(Operator* op, PyObject* args, PyObject* destination, bool in_p
                             op->positional_count, op->all_keyword_names);
   if (!mismatch.reason && !in_place) mismatch = take_destination(call, Function::kWithOut, Py_None, destination);
   require<ErrorKind::Type>(!mismatch.reason, "the argument ", mismatch.name, " does not fit its parameter");
-  return dispatch(call);
+  return dispatch(call, layers_for(call) & ~(kFunctionModes | kOverrides));
 }
 
 Operator* first_operator(PyObject* function) {
@@ -276,8 +288,7 @@ Ref as_number(PyObject* object) {
 Ref item_of(Tensor* tensor) {
   static Supplied readable("readable");
   require(tensor->numel == 1, "a tensor with ", tensor->numel, " elements cannot be converted to a number");
-  if (tensor->device() == cpu_device && !tensor->has_bits() && tensor->dtype->is_builtin())
-    return load_number(tensor->read(), tensor->dtype->type());
+  if (tensor->is_plain()) return load_number(tensor->read(), tensor->dtype->type());
   return item_of(tensor_from(readable, tensor));
 }
 

@@ -1,13 +1,12 @@
 #include "dispatch/dispatch.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "dispatch/writes.h"
 
 namespace rushlight {
 namespace {
-
-constexpr Layers kSeeComposites = kOverrides | kAutocast;
 
 Ref call_body(Call& call, PyObject* body) {
   return vectorcall(body, call.args, call.op->positional_count, call.op->keyword_names);
@@ -73,6 +72,32 @@ void track_view(Tensor* view, Tensor* input, const ThreadState& thread, bool one
                                         : ViewOrigin::kOrdinary;
 }
 
+bool has_overrides(std::span<PyObject* const> values) {
+  static PyObject* const name = PyUnicode_InternFromString("__torch_function__");
+  const auto overrides = [](PyObject* value) -> bool {
+    return is_tensor(value) ? as_tensor(value)->own_layers & kOverrides : !!_PyType_Lookup(Py_TYPE(value), name);
+  };
+  if (thread_state.layers_off & kOverrides) return false;
+  return std::ranges::any_of(values, [&](PyObject* value) {
+    if (!PyList_CheckExact(value) && !PyTuple_CheckExact(value)) return overrides(value);
+    return std::ranges::any_of(std::span(PySequence_Fast_ITEMS(value), Py_SIZE(value)), overrides);
+  });
+}
+
+Ref call_overrides(PyObject* function, PyObject* const* args, int64_t count, PyObject* keywords) {
+  static Supplied run_overrides("run_overrides");
+  const Ref named = own(PyDict_New());
+  for (int k = 0; keywords && k < Py_SIZE(keywords); ++k)
+    check_status(PyDict_SetItem(named, items_of(keywords)[k], args[count + k]));
+  return run_overrides(function, tuple_of(count, [&](int64_t i) { return share(args[i]); }), named);
+}
+
+TensorRef detached(Tensor* tensor) {
+  if (!(tensor->own_layers & kObservers)) return alias_of(tensor);
+  const Scoped off(thread_state.layers_off, Layers(kOffInRules & ~kObservers));
+  return tensor_from(ops::detach, tensor);
+}
+
 Ref python_rule(Call& call) {
   if (call.op->family == Family::kComposite) return call_body(call, call.op->body);
   const Scoped off(call.thread.layers_off, kOffInRules);
@@ -102,22 +127,10 @@ Ref run_composite(Call& call, Rule body) {
   return share(call.destination);
 }
 
-Ref dispatch_below(Call& call, Layers remaining) {
+Ref dispatch(Call& call, Layers remaining) {
   if (!remaining) return run_rule(call);
   const Layers layer = remaining & -remaining;
   return layer == kAutograd ? autograd_layer(call, remaining ^ layer) : python_layer(call, layer);
-}
-
-Ref dispatch(Call& call) {
-  Layers layers = 0;
-  call.for_each_tensor([&](Tensor* tensor, int) { layers |= tensor->layers(); });
-  if (call.destination && !call.in_place)
-    for (PyObject* out : results_in(call.destination)) layers |= as_tensor(out)->layers();
-  layers = active_layers(layers, call.thread);
-  if (!layers) return run_rule(call);
-  if (call.op->family == Family::kComposite) layers &= kSeeComposites;
-  if (call.op->family == Family::kView) layers &= ~Layers(kResolve);
-  return dispatch_below(call, layers);
 }
 
 }  // namespace rushlight

@@ -9,11 +9,26 @@ inline Layers active_layers(Layers of_tensors, const ThreadState& thread) {
   return (of_tensors | thread.layers_on) & ~(thread.layers_off | (thread.records() ? 0 : Layers(kAutograd)));
 }
 
-// Sends a call through the layers that its tensors and its thread turn on.
-Ref dispatch(Call& call);
+// The layers that a call's tensors and its thread turn on, and that have business with its operator.
+inline Layers layers_for(Call& call) {
+  Layers layers = 0;
+  call.for_each_tensor([&](Tensor* tensor, int) { layers |= tensor->layers(); });
+  if (call.destination && !call.in_place)
+    for (PyObject* out : results_in(call.destination)) layers |= as_tensor(out)->layers();
+  return active_layers(layers, call.thread) & call.op->seen_by;
+}
 
-// For a layer: goes on with the layers below it.
-Ref dispatch_below(Call& call, Layers remaining);
+// Sends a call through the given layers to its rule. Each layer goes on by calling this with those below it.
+Ref dispatch(Call& call, Layers remaining);
+
+// Whether any of the values, or an item of a list among them, has a `__torch_function__` that is in force.
+bool has_overrides(std::span<PyObject* const> values);
+
+// Hands a public call to the function modes and to its arguments' `__torch_function__`.
+Ref call_overrides(PyObject* function, PyObject* const* args, int64_t count, PyObject* keywords);
+
+// Another tensor with the same elements and version, and no history. A wrapper makes it for itself.
+TensorRef detached(Tensor* tensor);
 
 // Runs a body of plain operators with the layers on, and writes its result to the call's destination, if any.
 Ref run_composite(Call& call, Rule body);
@@ -40,7 +55,8 @@ TensorRef tensor_from(Supplied& function, const Args&... args) {
 
 // The operators that the core itself calls.
 namespace ops {
-inline Supplied add("add"), add_("add_"), clone("clone"), copy_("copy_"), fill_("fill_"), sum("sum"), view("view");
+inline Supplied add("add"), add_("add_"), clone("clone"), copy_("copy_"), detach("detach"), fill_("fill_"), sum("sum"),
+    view("view");
 }
 
 }  // namespace rushlight

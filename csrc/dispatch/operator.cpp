@@ -64,6 +64,7 @@ void Operator::read_declaration() {
   if (rule) return;  // another thread got here first
   const Record plan{plan_object};
   family = plan.number<Family>("family");
+  seen_by = plan.number<Layers>("seen_by");
   body = plan.optional("body");
   decomposition = plan.optional("decomposition");
 

@@ -85,6 +85,7 @@ struct Operator : PyObject {
 
   Ref declaration;
   Family family;
+  Layers seen_by;
   Rule rule = nullptr;
   Ref body, decomposition;
 

@@ -80,8 +80,9 @@ bool is_written_in_place(const Tensor* input) {
 }
 
 void set_layer_handler(Layers layer, PyObject* handler) {
-  require<ErrorKind::Value>(std::has_single_bit(layer) && layer < 1 << kLayerCount && layer != kAutograd,
-                            "there is no such layer");
+  require<ErrorKind::Value>(
+      std::has_single_bit(layer) && layer < 1 << kLayerCount && layer >= kAutocast && layer != kAutograd,
+      "there is no such layer");
   Py_XSETREF(layer_handlers[std::countr_zero(layer)], handler == Py_None ? nullptr : Py_NewRef(handler));
 }
 
@@ -161,7 +162,17 @@ void bind_dispatcher(PyObject* module) {
           function("set_layer_handler", [](Layers layer, PyObject* handler) { set_layer_handler(layer, handler); }),
           function("swap_layers_on",
                    [](Layers layers) {
-                     return std::exchange(thread_state.layers_on, layers & (kOverrides | kAutocast | kObservers));
+                     return std::exchange(thread_state.layers_on, layers & (kFunctionModes | kAutocast | kObservers));
+                   }),
+          function("swap_layers_off",
+                   [](Layers layers) { return std::exchange(thread_state.layers_off, layers & kOffInRules); }),
+          function("layers_on", [] { return thread_state.layers_on; }),
+          function("layers_off", [] { return thread_state.layers_off; }),
+          function("swap_default_device",
+                   [](Device* device) {
+                     return tag_or(
+                         to_python(std::exchange(thread_state.default_device, device == cpu_device ? nullptr : device)),
+                         cpu_device);
                    }),
           function("instruction_set_level", [] { return instruction_set_level(); }),
           function("load_cpu_backend",

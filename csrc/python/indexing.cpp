@@ -76,7 +76,7 @@ TensorRef view_by_operators(Tensor* tensor, const Steps& steps) {
 
 TensorRef view_by_steps(Tensor* tensor, const Steps& steps) {
   const ThreadState& thread = thread_state;
-  if (active_layers(tensor->layers(), thread) & ~Layers(kResolve)) return view_by_operators(tensor, steps);
+  if (active_layers(tensor->layers(), thread) & (kAutograd | kObservers)) return view_by_operators(tensor, steps);
   TensorRef view = alias_of(tensor);
   Geometry& geometry = *view.get();
   walk(steps, view->ndim(), [&](const Step& step, int dim) {
@@ -92,11 +92,20 @@ TensorRef view_by_steps(Tensor* tensor, const Steps& steps) {
   return view;
 }
 
+// The result of a subscript that a mode or a subclass takes over, or else null.
+Ref overridden(const char* method, std::initializer_list<PyObject*> args) {
+  if (!(active_layers(as_tensor(*args.begin())->own_layers, thread_state) & (kFunctionModes | kOverrides)))
+    return nullptr;
+  return call_overrides(attribute(reinterpret_cast<PyObject*>(tensor_type), method), args.begin(), args.size(),
+                        nullptr);
+}
+
 }  // namespace
 
 PyObject* get_item(PyObject* self, PyObject* key) {
   static Supplied advanced("get_item");
   return guarded([&] {
+    if (Ref result = overridden("__getitem__", {self, key})) return result;
     Steps steps;
     return read_key(key, steps) ? Ref(view_by_steps(as_tensor(self), steps)) : advanced(self, key);
   });
@@ -106,6 +115,7 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
   static Supplied advanced("set_item"), assign("assign_to_view");
   return guarded([&] {
     require<ErrorKind::Type>(value, "a tensor's items cannot be deleted");
+    if (overridden("__setitem__", {self, key, value})) return 0;
     Steps steps;
     if (!read_key(key, steps)) return advanced(self, key, value), 0;
     const TensorRef view = view_by_steps(as_tensor(self), steps);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "dispatch/boundary.h"
+#include "dispatch/dispatch.h"
 #include "python/binding.h"
 
 namespace rushlight {
@@ -26,7 +27,8 @@ PyObject* binary(PyObject* left, PyObject* right) {
   return guarded([&] {
     PyObject* const args[] = {left, right};
     for (PyObject* operand : args)
-      if (!Py_IS_TYPE(operand, tensor_type) && !is_plain_number(operand) && !is_tensor(operand) && !as_number(operand))
+      if (!Py_IS_TYPE(operand, tensor_type) && !is_plain_number(operand) && !is_tensor(operand) &&
+          !as_number(operand) && !has_overrides(args))
         return share(Py_NotImplemented);
     return own(call_function(declared<name>.get(), args, 2, nullptr));
   });

@@ -42,8 +42,7 @@ Ref nested_list(const Tensor* tensor, int dim, int64_t offset) {
 
 Ref to_list(Tensor* tensor) {
   static Supplied readable("readable");
-  if (tensor->device() != cpu_device || tensor->has_bits() || !tensor->dtype->is_builtin())
-    return to_list(tensor_from(readable, tensor));
+  if (!tensor->is_plain()) return to_list(tensor_from(readable, tensor));
   return nested_list(twin_of(tensor), 0, 0);
 }
 
@@ -85,11 +84,54 @@ void set_data(Tensor* tensor, Tensor* data) {
   if (moves) tensor->base = nullptr;
 }
 
+Layers layers_of_class(PyObject* type) {
+  static Supplied ask("layers_of_class");
+  require<ErrorKind::Type>(PyType_Check(type) && PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(type), tensor_type),
+                           "expected a subclass of Tensor, got ", type);
+  return to_int(ask(type)) & (kOverrides | kObservers);
+}
+
+// The same elements and history under another class.
 TensorRef make_subclass(PyObject* type, Tensor* data) {
-  PyTypeObject* subclass = reinterpret_cast<PyTypeObject*>(type);
-  require<ErrorKind::Type>(PyType_Check(type) && PyType_IsSubtype(subclass, tensor_type),
-                           "expected a subclass of Tensor");
-  return alias_of(data, subclass);
+  const Layers layers = layers_of_class(type);
+  TensorRef made = alias_of(data, reinterpret_cast<PyTypeObject*>(type));
+  made->own_layers = layers;
+  made->base = data->base;
+  made->origin = data->origin;
+  set_history(made, current_grad_fn(data), data->output_index);
+  return made;
+}
+
+void set_class(Tensor* tensor, PyObject* type) {
+  const Layers layers = layers_of_class(type);
+  call_method(
+      own(PyMapping_GetItemString(attribute(reinterpret_cast<PyObject*>(&PyBaseObject_Type), "__dict__"), "__class__")),
+      "__set__", tensor, type);
+  tensor->own_layers = layers;
+}
+
+TensorRef get_data(Tensor* tensor) {
+  if (tensor->own_layers & kObservers) return detached(tensor);
+  TensorRef data = twin_of(tensor, tensor->own_layers ? Py_TYPE(tensor) : tensor_type);
+  data->own_layers = tensor->own_layers;
+  return data;
+}
+
+// A tensor that has a geometry and a device but no elements, which any kernel therefore refuses.
+TensorRef make_wrapper(PyObject* type, Tensor* model, Device* device) {
+  TensorRef wrapper = make_subclass(type, model);
+  wrapper->storage = new_storage(0, meta_device);
+  wrapper->storage->device = device->id == cpu_device->id ? cpu_device : device;
+  wrapper->storage->shrunk = true;
+  return wrapper;
+}
+
+// Does for a wrapper's view, which its own code made, what a view's rule does for a plain one.
+void adopt_view(Tensor* view, Tensor* input, bool tracked, bool one_of_several) {
+  if (view == input || view->base || view->storage == input->storage || input->storage->size) return;
+  view->storage = input->storage;
+  view->version.join(input->version);
+  if (tracked) track_view(view, input, thread_state, one_of_several);
 }
 
 // Makes a slice of a `Size` a `Size` too.
@@ -161,6 +203,9 @@ std::vector<PyGetSetDef> properties() {
   return {
       property(
           "shape", [](Tensor* t) { return size_object(t->sizes); }, "The size of each dimension."),
+      settable(
+          "__class__", [](Tensor* t) { return reinterpret_cast<PyObject*>(Py_TYPE(t)); },
+          [](Tensor* t, PyObject* type) { set_class(t, type); }),
       property(
           "ndim", [](Tensor* t) { return t->ndim(); }, "The number of dimensions."),
       property(
@@ -196,7 +241,7 @@ std::vector<PyGetSetDef> properties() {
           "grad", [](Tensor* t) { return get_grad(t); }, [](Tensor* t, PyObject* grad) { set_grad(t, grad); },
           "The sum of the gradients so far, or None."),
       settable(
-          "data", [](Tensor* t) { return twin_of(t); }, [](Tensor* t, Tensor* data) { set_data(t, data); },
+          "data", [](Tensor* t) { return get_data(t); }, [](Tensor* t, Tensor* data) { set_data(t, data); },
           "The same elements, out of autograd's sight."),
       settable(
           "_leaf_hooks", [](Tensor* t) { return t->hooks; },
@@ -227,6 +272,10 @@ void bind_tensor(PyObject* module) {
       module,
       {
           function("keep_type_in_slices", [](PyObject* type) { keep_type_in_slices(type); }),
+          function("make_wrapper",
+                   [](PyObject* type, Tensor* model, Device* device) { return make_wrapper(type, model, device); }),
+          function("adopt_view", [](Tensor* view, Tensor* input, bool tracked,
+                                    bool several) { adopt_view(view, input, tracked, several); }),
           function("make_subclass", [](PyObject* type, Tensor* data) { return make_subclass(type, data); }),
           function("tensor_over", [](Storage* storage, DType* dtype, Dims sizes, Dims strides,
                                      int64_t offset) { return tensor_over(storage, {sizes, strides, offset}, dtype); }),

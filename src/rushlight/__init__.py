@@ -16,7 +16,7 @@ from rushlight.lazy import submodule_loader
 from rushlight.operators.generator import Generator, default_generator
 from rushlight.queries import *
 from rushlight.tensors.construction import as_tensor, asarray
-from rushlight.tensors.devices import get_default_device
+from rushlight.tensors.devices import get_default_device, set_default_device
 from rushlight.tensors.dtypes import can_cast, finfo, iinfo, promote_types, result_type, set_default_dtype
 from rushlight.tensors.exchange import from_dlpack, from_numpy, frombuffer, to_dlpack
 from rushlight.tensors.legacy_types import TENSOR_TYPES as _TENSOR_TYPES, set_default_tensor_type
@@ -34,6 +34,20 @@ _LAZY = {
     **dict.fromkeys(
         ("is_anomaly_enabled", "is_anomaly_check_nan_enabled", "set_anomaly_enabled"), ".autograd.anomaly_mode"
     ),
+    **dict.fromkeys(
+        (
+            "autocast",
+            "is_autocast_enabled",
+            "set_autocast_enabled",
+            "get_autocast_dtype",
+            "set_autocast_dtype",
+            "is_autocast_cache_enabled",
+            "set_autocast_cache_enabled",
+            "clear_autocast_cache",
+        ),
+        ".amp.autocast_mode",
+    ),
+    "ops": ".interception.namespaces",
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),
     **dict.fromkeys(("save", "load"), ".serialization"),

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from rushlight import _core
+from rushlight.declare import layers
 from rushlight.declare.derivatives import DerivativePlan, Grads
 from rushlight.declare.named_results import named_tuple_type
 from rushlight.declare.parameters import Signature
@@ -31,6 +32,9 @@ class Declaration:
     refuses_overlap: bool = False
     refuses_cast: bool = False
     fills: bool = False
+    autocast: str = ""
+    aten: str = ""
+    namespace: str = "aten"
     # Of formulas. The build reads `dtypes` and `wide`.
     dtypes: str = ""
     promote: str = "common"
@@ -61,6 +65,13 @@ class Declaration:
     def derivative_plan(self) -> DerivativePlan:
         return DerivativePlan(self.grads or {}, self.signature(), self.returns)
 
+    def _layers(self) -> int:
+        """The layers that see its calls. Autograd and observers see a composite's parts instead."""
+        seen_by = layers.OVERRIDES | (layers.AUTOCAST if self.autocast else 0)
+        if self.family != "composite":
+            seen_by |= layers.AUTOGRAD | layers.OBSERVERS | (0 if self.family == "view" else layers.RESOLVE)
+        return seen_by
+
     def plan(self) -> SimpleNamespace:
         """Everything that `Operator::read_declaration` needs. It is asked for at the operator's first call."""
         signature = self.signature()
@@ -75,6 +86,7 @@ class Declaration:
         keywords = tuple(parameter.name for parameter in signature.parameters[signature.positional_count :])
         return SimpleNamespace(
             family=FAMILIES.index(self.family),
+            seen_by=self._layers(),
             body=self.function,
             decomposition=self.decomposition,
             rule_name=self.family if is_formula else self.base_name if self.native else None,

@@ -7,6 +7,8 @@ from typing import Any, NoReturn, Self
 
 import rushlight
 from rushlight import Tensor
+from rushlight.interception.function_modes import disabled_torch_function
+from rushlight.tensors.subclasses import layers_of_class
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
@@ -25,13 +27,19 @@ class Parameter(Tensor, metaclass=_Marked):
     """A tensor that is trained. It shares the memory of `data`, but not its history."""
 
     _mark = "_is_param"
+    __torch_function__ = staticmethod(disabled_torch_function)  # type: ignore[assignment]
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
             data = rushlight.empty(0)
         elif not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a tensor, got {type(data).__name__}")
-        return Tensor._make_subclass(cls, data, requires_grad)
+        if cls is not Parameter or not layers_of_class(type(data)):
+            return Tensor._make_subclass(cls, data, requires_grad)
+        # A tensor of another subclass keeps its class, and with it its behaviour.
+        marked: Any = data.detach().requires_grad_(requires_grad)
+        marked._is_param = True
+        return marked
 
     def __repr__(self) -> str:
         return "Parameter containing:\n" + super().__repr__()
@@ -62,6 +70,7 @@ class UninitializedTensorMixin(Tensor):
     """A placeholder with a dtype and a device, which turns into a real tensor once its shape is known."""
 
     cls_to_become: type[Tensor]
+    __torch_function__ = staticmethod(disabled_torch_function)  # type: ignore[assignment]
 
     def materialize(self, shape: int | Sequence[int], device: Any = None, dtype: Any = None) -> None:
         """Allocate uninitialised memory of `shape`, keeping this object's identity."""

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight import _core
-from rushlight.declare import Operand, Tensor, composite, maths, ops, pointwise, view
+from rushlight.declare import Operand, Tensor, composite, layers, maths, ops, pointwise, view
 
 _PARTS = {_core.complex64: _core.float32, _core.complex128: _core.float64}
 _WHOLES = {part: whole for whole, part in _PARTS.items()}
-_RESOLVE_LAYER = 8  # `kResolve` in csrc/core/thread_state.h
 
 
 def _flipped(input: Tensor, conj: bool, neg: bool) -> Tensor:
@@ -132,4 +131,4 @@ def _resolve_layer(operator: _core.Operator, args: tuple[Any, ...], destination:
     return result if destination is None else destination
 
 
-_core.set_layer_handler(_RESOLVE_LAYER, _resolve_layer)
+_core.set_layer_handler(layers.RESOLVE, _resolve_layer)

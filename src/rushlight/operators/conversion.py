@@ -60,7 +60,7 @@ def zero(input: Tensor) -> Tensor:
     """`input` with every element replaced by zero."""
 
 
-@primitive(forms="", grads={"input": lambda grad: grad})  # the engine converts a gradient back
+@primitive(forms="", aten="_to_copy", grads={"input": lambda grad: grad})  # the engine converts a gradient back
 def to_copy(input: Tensor, dtype: DType, device: Device, memory_format: MemoryFormat | None = None) -> Tensor:
     """A copy with another dtype, on another device."""
     return ops.empty_like(input, dtype=dtype, device=device, memory_format=memory_format).copy_(input)
@@ -131,3 +131,9 @@ def to_other(
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """The tensor with the dtype and the device of `other`."""
     return _converted(input, other.dtype, other.device, False, None)
+
+
+@primitive(forms="", aten="_local_scalar_dense")
+def only_element(input: Tensor) -> Scalar:
+    """`item()`, as an operator that a wrapper tensor can take over."""
+    return input.item()

@@ -34,6 +34,7 @@ FORMAT: dict[Name, Any] = {
     ("torch._utils", "_rebuild_tensor"): tensors.rebuild_tensor,
     ("torch._utils", "_rebuild_tensor_v3"): tensors.rebuild_untyped_tensor,
     ("torch._utils", "_rebuild_meta_tensor_no_storage"): tensors.rebuild_meta_tensor,
+    ("torch._utils", "_rebuild_wrapper_subclass"): tensors.rebuild_wrapper,
     ("torch._utils", "_rebuild_parameter"): tensors.rebuild_parameter,
     ("torch._utils", "_rebuild_parameter_with_state"): tensors.rebuild_parameter_with_state,
     ("torch._tensor", "_rebuild_from_type_v2"): tensors.rebuild_from_type,

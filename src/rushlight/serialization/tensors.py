@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import rushlight
 from rushlight import Tensor, UntypedStorage
 from rushlight.declare import ops
+from rushlight.tensors.subclasses import is_wrapper
 
 # The dtypes for which the format has a class of storage. Any other is saved as untyped bytes.
 STORAGE_NAMES = {
@@ -83,6 +84,9 @@ def reduce_parameter(parameter: Tensor) -> tuple[Any, ...]:
 
 def _reduce_elements(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
     size, stride, dtype = tuple(tensor.shape), tensor.stride(), tensor.dtype
+    if is_wrapper(tensor):
+        place = tensor.storage_offset(), tensor.layout, tensor.device
+        return rebuild_wrapper, (type(tensor), dtype, size, stride, *place, tensor.requires_grad)
     if tensor.is_meta:
         return rebuild_meta_tensor, (dtype, size, stride, tensor.requires_grad)
     storage = tensor.untyped_storage()
@@ -137,6 +141,24 @@ def rebuild_meta_tensor(
     return rushlight.empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
+def rebuild_wrapper(
+    kind: type[Tensor],
+    dtype: rushlight.dtype,
+    size: Sequence[int],
+    stride: Sequence[int],
+    offset: int,
+    layout: rushlight.layout,
+    device: rushlight.device,
+    requires_grad: bool,
+) -> Tensor:
+    """A wrapper tensor, as yet without the attributes that hold its data."""
+    if not (isinstance(kind, type) and issubclass(kind, Tensor)):
+        raise pickle.UnpicklingError(f"expected a subclass of Tensor, got {kind!r}")
+    return Tensor._make_wrapper_subclass(
+        kind, size, stride, offset, dtype=dtype, layout=layout, device=device, requires_grad=requires_grad
+    )
+
+
 def rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object) -> Tensor:
     """An `nn.Parameter` over `data`."""
     return rushlight.nn.Parameter(data, requires_grad)
@@ -149,13 +171,15 @@ def rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: objec
 
 def rebuild_from_type(rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: Any, attributes: Any) -> Tensor:
     """A tensor of a subclass, or one with attributes."""
-    if rebuild not in (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor) or not issubclass(kind, Tensor):
+    if rebuild not in (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor, rebuild_wrapper) or not issubclass(
+        kind, Tensor
+    ):
         raise pickle.UnpicklingError(f"expected the parts of a tensor, got {rebuild!r} and {kind!r}")
     return _set_attributes(_as_kind(rebuild(*arguments), kind), attributes)
 
 
 def _as_kind(tensor: Tensor, kind: type[Tensor]) -> Tensor:
-    return tensor if kind is Tensor else Tensor._make_subclass(kind, tensor, tensor.requires_grad)
+    return tensor if type(tensor) is kind else Tensor._make_subclass(kind, tensor, tensor.requires_grad)
 
 
 def _set_attributes(tensor: Tensor, state: Any) -> Tensor:
@@ -172,17 +196,22 @@ def _set_attributes(tensor: Tensor, state: Any) -> Tensor:
     return tensor
 
 
+def _copy_elements(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
+    storage = copy.deepcopy(tensor.untyped_storage(), memo)
+    twin = rushlight.empty(0, dtype=tensor.dtype, device=storage.device)
+    twin.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+    if tensor.is_conj() or tensor.is_neg():
+        twin = _with_bits(twin, conj=tensor.is_conj(), neg=tensor.is_neg()).resolve_conj().resolve_neg()
+    return twin
+
+
 def deepcopy_tensor(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     """A copy of the whole storage, the gradient and the attributes. Tensors that shared memory still do."""
     if tensor.grad_fn is not None:
         raise RuntimeError(
             f"only a leaf tensor can be deep-copied, got a result of {tensor.grad_fn.name()}; use detach() or clone()"
         )
-    storage = copy.deepcopy(tensor.untyped_storage(), memo)
-    twin = rushlight.empty(0, dtype=tensor.dtype, device=storage.device)
-    twin.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
-    if tensor.is_conj() or tensor.is_neg():
-        twin = _with_bits(twin, conj=tensor.is_conj(), neg=tensor.is_neg()).resolve_conj().resolve_neg()
+    twin = rebuild_wrapper(*_reduce_elements(tensor)[1]) if is_wrapper(tensor) else _copy_elements(tensor, memo)
     twin = memo[id(tensor)] = _as_kind(twin.requires_grad_(tensor.requires_grad), type(tensor))
     if tensor.grad is not None:
         twin.grad = copy.deepcopy(tensor.grad, memo)

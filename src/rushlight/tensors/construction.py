@@ -62,9 +62,13 @@ def readable(tensor: Tensor) -> Tensor:
     """A CPU tensor of a built-in dtype, without bits, that has the same values."""
     if tensor.is_meta:
         raise NotImplementedError("a meta tensor has no data to read")
+    if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        from rushlight.interception.dispatch_modes import read_wrapper
+
+        return read_wrapper(tensor)
     kinds = {(True, False): _core.float64, (False, True): _core.complex128, (False, False): _core.int64}
     wide = tensor.dtype if tensor.dtype is _core.bool else kinds[tensor.dtype.is_floating_point, tensor.is_complex()]
-    return ops.to_copy(tensor.detach(), wide, _core.cpu)
+    return _core.make_subclass(Tensor, ops.to_copy(tensor.detach(), wide, _core.cpu))
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tensor:
@@ -142,19 +146,6 @@ def construct_tensor(cls: type, *args: Any, device: Any = None) -> Tensor:
 
 @extend(Tensor)
 class _Construction:
-    @staticmethod
-    def _make_subclass(cls: Any, data: Tensor, require_grad: bool = False) -> Any:
-        """A leaf of the subclass `cls` that shares the elements of `data`."""
-        made = _core.make_subclass(cls, data)
-        made.requires_grad = require_grad
-        return made
-
-    def as_subclass(self: Any, cls: Any) -> Any:
-        """A tensor of the subclass `cls` with the same elements, through which gradients flow back to this one."""
-        made = ops.alias(self)
-        made.__class__ = cls
-        return made
-
     def new(self: Any, *args: Any, device: Any = None) -> Tensor:
         """The old constructor, with this tensor's dtype and device."""
         return construct_legacy(self.dtype, args, device or self.device)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Any
 
 from rushlight import _core
@@ -11,6 +12,7 @@ from rushlight.declare import Device, extend, supply
 _BACKENDS = {name: number for number, name in enumerate(("cpu", "meta", "cuda", "mps", "xpu", "xla", "hpu", "mtia"))}
 _MAX_INDEX = 127
 _devices: dict[tuple[str, int | None], Device] = {("cpu", None): _core.cpu, ("meta", None): _core.meta}
+_outer_defaults: ContextVar[tuple[Device, ...]] = ContextVar("outer_defaults", default=())
 
 
 def register_device_type(name: str) -> None:
@@ -50,7 +52,14 @@ def construct_device(cls: type, type: Any = None, index: int | None = None, *, d
 
 def get_default_device() -> Device:
     """Where factories put a tensor unless they are told."""
-    return _core.cpu
+    current = _core.swap_default_device(_core.cpu)
+    _core.swap_default_device(current)
+    return current
+
+
+def set_default_device(device: Any) -> None:
+    """Sets where factories put a tensor unless they are told, for this thread. None means the CPU."""
+    _core.swap_default_device(_core.cpu if device is None else _core.device(device))
 
 
 @extend(_core.device)
@@ -59,6 +68,16 @@ class _DeviceFacts:
     def type(self: Any) -> str:
         """The name of the kind of device, such as "cpu"."""
         return self.name
+
+    def __enter__(self: Any) -> Device:
+        """Makes this the default device for the block."""
+        _outer_defaults.set((*_outer_defaults.get(), _core.swap_default_device(self)))
+        return self
+
+    def __exit__(self: Any, *exception: object) -> None:
+        *rest, outer = _outer_defaults.get()
+        _outer_defaults.set(tuple(rest))
+        _core.swap_default_device(outer)
 
     def __str__(self: Any) -> str:
         return self.name if self.index is None else f"{self.name}:{self.index}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight import _core
-from rushlight.declare import DType, MemoryFormat, Tensor, extend
+from rushlight.declare import DType, MemoryFormat, Tensor, extend, layers
 
 
 def _only_element(tensor: Tensor) -> Any:
@@ -27,7 +27,8 @@ class _Protocols:
     def __repr__(self: Any) -> str:
         from rushlight.tensors.printing import format_tensor
 
-        return format_tensor(self)
+        with layers.Off(layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST):
+            return format_tensor(self)
 
     def __format__(self: Any, format_spec: str) -> str:
         if self.ndim == 0 and not self.is_meta and type(self) is Tensor:

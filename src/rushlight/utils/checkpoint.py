@@ -12,6 +12,7 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor, _core
+from rushlight.amp.autocast_mode import current_settings
 from rushlight.autograd import Function, backward
 from rushlight.autograd.graph import saved_tensors_hooks
 
@@ -23,14 +24,18 @@ class CheckpointError(RuntimeError):
 
 
 class _Replay:
-    """Runs a function again, with gradients on and with the random numbers that it drew the first time."""
+    """Runs a function again, with gradients on and with the first run's random numbers and autocast."""
 
     def __init__(self, function: Callable[..., Any], preserve_rng_state: bool) -> None:
         self.function = function
         self.rng_state = rushlight.get_rng_state() if preserve_rng_state else None
+        self.autocasts = current_settings()
 
     def __call__(self, *args: Any) -> Any:
-        with rushlight.random.fork_rng(enabled=self.rng_state is not None), rushlight.enable_grad():
+        with contextlib.ExitStack() as stack:
+            random_stream = rushlight.random.fork_rng(enabled=self.rng_state is not None)
+            for context in (random_stream, rushlight.enable_grad(), *(block.clone() for block in self.autocasts)):
+                stack.enter_context(context)
             if self.rng_state is not None:
                 rushlight.set_rng_state(self.rng_state)
             return self.function(*args)

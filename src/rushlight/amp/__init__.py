@@ -1,0 +1,3 @@
+"""Mixed precision."""
+
+from rushlight.amp.autocast_mode import autocast, custom_bwd, custom_fwd, is_autocast_available

@@ -1,0 +1,25 @@
+"""The dispatcher's layers, in the order in which they see a call: the bits of `Layer` in core/thread_state.h."""
+
+from __future__ import annotations
+
+from rushlight import _core
+
+FUNCTION_MODES, OVERRIDES, AUTOCAST, AUTOGRAD, RESOLVE, OBSERVERS = (1 << position for position in range(6))
+
+
+def switch(layer: int, on: bool) -> None:
+    """Turns a layer on or off for this thread's calls, whatever their tensors."""
+    _core.swap_layers_on(_core.layers_on() | layer if on else _core.layers_on() & ~layer)
+
+
+class Off:
+    """Inside the block, this thread's calls pass `layers` by, and reach `except_for` again."""
+
+    def __init__(self, layers: int, except_for: int = 0) -> None:
+        self._layers, self._except_for = layers, except_for
+
+    def __enter__(self) -> None:
+        self._before = _core.swap_layers_off((_core.layers_off() | self._layers) & ~self._except_for)
+
+    def __exit__(self, *exception: object) -> None:
+        _core.swap_layers_off(self._before)
