@@ -27,7 +27,7 @@ class Parameter(Tensor, metaclass=_Marked):
     """A tensor that is trained. It shares the memory of `data`, but not its history."""
 
     _mark = "_is_param"
-    __torch_function__ = staticmethod(disabled_torch_function)  # type: ignore[assignment]
+    __torch_function__ = staticmethod(disabled_torch_function)
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
@@ -70,7 +70,7 @@ class UninitializedTensorMixin(Tensor):
     """A placeholder with a dtype and a device, which turns into a real tensor once its shape is known."""
 
     cls_to_become: type[Tensor]
-    __torch_function__ = staticmethod(disabled_torch_function)  # type: ignore[assignment]
+    __torch_function__ = staticmethod(disabled_torch_function)
 
     def materialize(self, shape: int | Sequence[int], device: Any = None, dtype: Any = None) -> None:
         """Allocate uninitialised memory of `shape`, keeping this object's identity."""

@@ -45,6 +45,7 @@ def rsub(input: Tensor, other: Operand, *, alpha: Scalar = 1) -> Tensor:
 
 @pointwise(
     aliases=("multiply",),
+    aten="mul.Tensor mul.Tensor mul.Scalar",
     grads={"input": lambda grad, other: grad * ops.conj(other), "other": lambda grad, input: grad * ops.conj(input)},
 )
 def mul(input: Operand, other: Operand) -> Tensor:
