@@ -127,6 +127,15 @@ def test_subclasses_can_forward_attributes(lib):
     return wrapper.out_features, wrapper.bias, wrapper.__getattr__("inner") is wrapper.inner
 
 
+def test_a_subclass_that_restores_its_own_state_finds_its_members():
+    class Restoring(nn.Linear):
+        def __setstate__(self, state):
+            vars(self).update(state)
+
+    layer, x = Restoring(2, 2), rushlight.ones(2)
+    assert_same(copy.deepcopy(layer)(x), layer(x))
+
+
 def test_a_module_is_freed_without_the_cycle_collector():
     model = model_of(rushlight)
     model.register_load_state_dict_pre_hook(print)

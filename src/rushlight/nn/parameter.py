@@ -58,6 +58,7 @@ class Buffer(Tensor, metaclass=_Marked):
     """Marks a tensor as state that is not trained. Only a `persistent` one is part of the state dict."""
 
     _mark = "_is_buffer"
+    persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
         source = rushlight.empty(0) if data is None else data

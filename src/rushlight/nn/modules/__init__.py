@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rushlight.nn.modules.fold import *
     from rushlight.nn.modules.instancenorm import *
     from rushlight.nn.modules.linear import *
+    from rushlight.nn.modules.linear_cross_entropy_options import *
     from rushlight.nn.modules.loss import *
     from rushlight.nn.modules.module import *
     from rushlight.nn.modules.normalization import *
@@ -52,6 +53,7 @@ _FAMILIES = {
         "InstanceNorm1d InstanceNorm2d InstanceNorm3d LazyInstanceNorm1d LazyInstanceNorm2d LazyInstanceNorm3d"
     ),
     "linear": "Bilinear Identity LazyLinear Linear",
+    "linear_cross_entropy_options": "LinearCrossEntropyOptions",
     "loss": (
         "BCELoss BCEWithLogitsLoss CTCLoss CosineEmbeddingLoss CrossEntropyLoss GaussianNLLLoss HingeEmbeddingLoss "
         "HuberLoss KLDivLoss L1Loss LinearCrossEntropyLoss MSELoss MarginRankingLoss MultiLabelMarginLoss "

@@ -72,7 +72,7 @@ class _NormBase(_Rescaled):
             ranks = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__} needs {ranks} dimensions, got shape {list(input.shape)}")
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any, **named: Any
     ) -> None:
         if self.track_running_stats and (local_metadata.get("version") or 1) < 2:

@@ -459,7 +459,7 @@ class Module:
 
     def cuda(self, device: Any = None) -> Self:
         """Move the tree to a GPU."""
-        return self._apply(lambda tensor: tensor.cuda(device))
+        return self._apply(lambda tensor: tensor.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda"))
 
     def share_memory(self) -> Self:
         """Move the tree to memory that other processes can map."""

@@ -39,6 +39,7 @@ class _Pool(Module):
 
     _function: str
     _dims: int
+    stride: Sizes | None
 
     def _set_window(self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, as_tuples: bool = False) -> None:
         window = kernel_size, kernel_size if stride is None else stride, padding

@@ -77,7 +77,7 @@ class Recomputed:
         hooks = module._forward_pre_hooks.items()
         return next((key for key, hook in hooks if isinstance(hook, cls) and hook.name == name), None)
 
-    def take_weight(self, module: Module) -> Tensor:
+    def take_weight(self, module: Module) -> Parameter:
         """Remove the parameter that this hook will stand in for, and return it."""
         if self.find(module, self.name) is not None:
             raise RuntimeError(f"{self.name!r} already has a {type(self).__name__}")

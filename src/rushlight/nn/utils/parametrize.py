@@ -60,7 +60,10 @@ def _require_alike(found: object, model: Tensor, what: str, same_shape: bool = T
 
 
 def _register(module: Module, name: str, tensor: Tensor) -> None:
-    (module.register_parameter if isinstance(tensor, Parameter) else module.register_buffer)(name, tensor)
+    if isinstance(tensor, Parameter):
+        module.register_parameter(name, tensor)
+    else:
+        module.register_buffer(name, tensor)
 
 
 def _overwrite(tensor: Tensor, value: Tensor) -> None:

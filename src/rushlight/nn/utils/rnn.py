@@ -154,7 +154,8 @@ def unpad_sequence(
 ) -> list[Tensor]:
     """The sequences of a padded batch, each cut to its length."""
     rows = padded_sequences.unbind(0 if batch_first else 1)
-    return [row[: int(length)].clone() for row, length in zip(rows, lengths, strict=True)]
+    counts = rushlight.as_tensor(lengths).tolist()
+    return [row[:count].clone() for row, count in zip(rows, counts, strict=True)]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
