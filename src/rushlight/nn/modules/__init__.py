@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rushlight.nn.modules.linear import *
     from rushlight.nn.modules.linear_cross_entropy_options import *
     from rushlight.nn.modules.loss import *
-    from rushlight.nn.modules.module import *
+    from rushlight.nn.modules.module import Module as Module
     from rushlight.nn.modules.normalization import *
     from rushlight.nn.modules.padding import *
     from rushlight.nn.modules.pixelshuffle import *

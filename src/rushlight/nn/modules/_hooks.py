@@ -13,6 +13,23 @@ from rushlight.utils.hooks import RemovableHandle
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
 
+# What PyTorch offers beside `Module`.
+__all__ = [
+    "_global_backward_hooks",
+    "_global_backward_pre_hooks",
+    "_global_forward_hooks",
+    "_global_forward_pre_hooks",
+    "_has_any_global_hook",
+    "register_module_backward_hook",
+    "register_module_buffer_registration_hook",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+    "register_module_module_registration_hook",
+    "register_module_parameter_registration_hook",
+]
+
 Hook = Callable[..., Any]
 Hooks = OrderedDict[int, Any]
 

@@ -11,47 +11,12 @@ import rushlight
 from rushlight import Tensor, _core
 from rushlight.nn.modules import _hooks, _mirrors
 from rushlight.nn.modules._conversion import converted, converter
-from rushlight.nn.modules._hooks import (
-    Hook,
-    Hooks,
-    _global_backward_hooks,
-    _global_backward_pre_hooks,
-    _global_forward_hooks,
-    _global_forward_pre_hooks,
-    _has_any_global_hook,
-    _WrappedHook,
-    add_hook,
-    announce,
-    maybe_global_hooks,
-    register_module_backward_hook,
-    register_module_buffer_registration_hook,
-    register_module_forward_hook,
-    register_module_forward_pre_hook,
-    register_module_full_backward_hook,
-    register_module_full_backward_pre_hook,
-    register_module_module_registration_hook,
-    register_module_parameter_registration_hook,
-)
+from rushlight.nn.modules._hooks import *  # noqa: F403
+from rushlight.nn.modules._hooks import Hook, Hooks, _WrappedHook, add_hook, announce, maybe_global_hooks
 from rushlight.nn.modules._loading import _IncompatibleKeys, load_tensor, load_tree
 from rushlight.nn.modules._mirrors import CALL_HOOKS, MEMBERS, members
 from rushlight.nn.parameter import Buffer, Parameter, is_lazy
 from rushlight.utils.hooks import RemovableHandle
-
-__all__ = [
-    "Module",
-    "_global_backward_hooks",
-    "_global_backward_pre_hooks",
-    "_global_forward_hooks",
-    "_global_forward_pre_hooks",
-    "register_module_backward_hook",
-    "register_module_buffer_registration_hook",
-    "register_module_forward_hook",
-    "register_module_forward_pre_hook",
-    "register_module_full_backward_hook",
-    "register_module_full_backward_pre_hook",
-    "register_module_module_registration_hook",
-    "register_module_parameter_registration_hook",
-]
 
 _EXTRA_STATE_KEY_SUFFIX = "_extra_state"
 _NO_ARGUMENT = object()
@@ -137,7 +102,7 @@ class Module:
         return self.forward(first)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not _has_any_global_hook():
+        if not _hooks._has_any_global_hook():
             maybe_global_hooks.clear()
             if not (self._forward_hooks or self._forward_pre_hooks or self._backward_hooks or self._backward_pre_hooks):
                 _mirrors.watch_hooks(self)
