@@ -110,9 +110,7 @@ class _Restricted(_Base):
         try:
             return super().load()
         except (LookupError, ValueError, TypeError, AttributeError, OverflowError, EOFError, struct.error) as error:
-            raise BadCheckpoint(
-                f"the checkpoint is damaged, or does not fit its classes: {error!r}"
-            ) from error
+            raise BadCheckpoint(f"the checkpoint is damaged, or does not fit its classes: {error!r}") from error
 
     def find_class(self, module: str, name: str) -> Any:
         module = "builtins" if module == "__builtin__" else module
