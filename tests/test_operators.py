@@ -31,6 +31,9 @@ from tests.support import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+# The samples are tiny, and PyTorch's threads would only wait for one another.
+torch.set_num_threads(1)
+
 # One dtype of each kind is enough for what one wrapper does for all operators.
 FORM_DTYPES = ("bool", "int64", "float32", "complex64")
 

@@ -119,7 +119,7 @@ def linalg_matrix_norm(
     elif ord in (2, -2):
         norms = extreme_of(ops.singular_values(matrices), ord > 0)
     elif ord in (1, -1, math.inf, -math.inf):
-        norms = extreme_of(linalg_vector_norm(matrices, 1, -1 if math.isinf(ord) else -2), ord > 0)
+        norms = extreme_of(linalg_vector_norm(matrices, 1, (-1 if math.isinf(ord) else -2,)), ord > 0)
     else:
         raise RuntimeError(f"the order must be 'fro', 'nuc', or plus or minus 1, 2 or infinity, got {ord!r}")
     kept = folded_dims(dim, A.ndim)

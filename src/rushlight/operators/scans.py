@@ -27,7 +27,7 @@ def previous(input: Tensor, dim: int, first: float) -> Tensor:
     return ops.cat([start, input.narrow(dim, 0, input.shape[dim] - 1)], dim)
 
 
-@primitive(forms="function method inplace out", grads={"input": lambda grad, dim: cumsum_from_end(grad, dim)})
+@primitive(forms="function method inplace out", grads={"input": lambda grad, dim: ops.cumsum_from_end(grad, dim)})
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """Running sums along `dim`. Integers and bools add up in int64."""
     terms = as_terms(input, dtype)

@@ -13,7 +13,8 @@ def lapack_svd(input: Tensor, vectors: bool) -> Any:
 
     if not input.isfinite().all():
         raise RuntimeError("singular values need a matrix without infinity or NaN")
-    return numpy.linalg.svd(input.numpy(force=True), full_matrices=False, compute_uv=vectors)
+    array = input.numpy(force=True)
+    return numpy.linalg.svd(array, full_matrices=False) if vectors else numpy.linalg.svd(array, compute_uv=False)
 
 
 def thin_svd_grad(
