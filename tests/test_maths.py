@@ -67,7 +67,10 @@ def test_float64(name):
     assert_within(getattr(rushlight, name)(rushlight.from_numpy(x)).numpy(), reference(x.astype(np.longdouble)), limit)
 
 
-@pytest.mark.parametrize(("name", "reference", "limit"), [("pow", np.power, 1), ("atan2", np.arctan2, 3)])
+@pytest.mark.parametrize(
+    ("name", "reference", "limit"),
+    [("pow", np.power, 1), ("atan2", np.arctan2, 3), ("hypot", np.hypot, 1), ("fmod", np.fmod, 0)],
+)
 def test_two_arguments(name, reference, limit):
     x = arguments(np.float32)
     y = np.random.default_rng(1).permutation(x)
@@ -94,12 +97,12 @@ def test_a_result_does_not_depend_on_its_place_in_the_loop(name):
     assert getattr(x, name)().tolist() == [getattr(element, name)().item() for element in x]
 
 
-def test_gelu_keeps_infinity_and_its_far_tail():
-    x = rushlight.tensor([math.inf, -10.0])
-    assert rushlight.nn.functional.gelu(x).tolist() == [
-        math.inf,
-        pytest.approx(-5 * math.erfc(10 / math.sqrt(2)), 1e-4, 0),
-    ]
+def test_gelu():
+    x = arguments(np.float32)
+    x = x[np.isfinite(x)]
+    exact = x * np.vectorize(math.erfc)(x.astype(np.float64) / -math.sqrt(2)) / 2
+    np.testing.assert_allclose(rushlight.nn.functional.gelu(rushlight.from_numpy(x)).numpy(), exact, 3e-7, 1e-7)
+    assert rushlight.nn.functional.gelu(rushlight.tensor(math.inf)).item() == math.inf
 
 
 def test_the_lowest_integer_over_minus_one_wraps():

@@ -90,3 +90,5 @@ def test_interpolation(data, rank_and_mode):
 def test_a_window_that_misses_the_input_is_refused():
     with pytest.raises(RuntimeError, match="holds nothing"):
         rushlight.nn.functional.max_pool1d(rushlight.ones(1, 1), 2, 1, 1, 2)
+    with pytest.raises(RuntimeError, match="holds nothing"):
+        rushlight.nn.functional.max_pool1d(rushlight.ones(1, 1), 3, 5, 1, 2, ceil_mode=True)

@@ -16,7 +16,7 @@
 
 namespace rushlight::cpu::maths {
 
-using std::acosh, std::asinh, std::atanh, std::cosh, std::hypot, std::lgamma, std::nextafter, std::sinh;
+using std::acosh, std::asinh, std::atanh, std::cosh, std::lgamma, std::nextafter, std::sinh;
 using std::ceil, std::copysign, std::floor, std::rint, std::sqrt, std::trunc;
 
 // The standard function, for the types that have no overload below.
@@ -30,6 +30,7 @@ RL_FALL_BACK(cos)
 RL_FALL_BACK(erf)
 RL_FALL_BACK(erfc)
 RL_FALL_BACK(exp)
+RL_FALL_BACK(hypot)
 RL_FALL_BACK(log)
 RL_FALL_BACK(log10)
 RL_FALL_BACK(sin)
@@ -80,9 +81,10 @@ RL_INLINE T conj(T x) {
     return x;
 }
 
+// Without the standard product's rescue of infinities from NaN, which would keep loops scalar.
 template <Complex T>
-RL_INLINE T from_parts(T re, T im) {
-  return {re.real(), im.real()};
+RL_INLINE T multiply(T a, T b) {
+  return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
 
 template <class T>
@@ -138,6 +140,21 @@ RL_INLINE T fmod(T a, T b) {
     return b == 0 || b == T(-1) ? 0 : a % b;
   else
     return std::fmod(a, b);
+}
+
+// Exact. Multiples of b go 28 bits of the quotient at a time, because such products are exact as doubles.
+RL_INLINE float fmod(float a, float b) {
+  const double divisor = abs(b), inverse = 1 / divisor;
+  double rest = abs(a), scale = 0x1p252;
+#pragma GCC unroll 10
+  for (int step = 0; step < 10; ++step, scale *= 0x1p-28)
+    rest = fma(-rint(rest * (inverse * (1 / scale))), divisor * scale, rest);
+  return abs(a) < abs(b) ? a : copysign(float(rest < 0 ? rest + divisor : rest), a);
+}
+
+RL_INLINE float hypot(float x, float y) {
+  const float length = sqrt(double(x) * x + double(y) * y);
+  return isinf(x) || isinf(y) ? kInfinity<float> : length;
 }
 
 RL_INLINE int64_t shift_left(int64_t x, int64_t by) { return static_cast<uint64_t>(by) < 64 ? x << by : 0; }
@@ -366,6 +383,18 @@ RL_INLINE float erfc(float x) {
   const float upper = a > 10.1f ? 0 : bell * scaled;
   return x < 0 ? 2 - upper : upper;
 }
+
+// The chance that a standard normal number is below x. Half the work of erfc, because its error is small only beside 1.
+RL_INLINE float normal_cdf(float x) {
+  const float a = abs(x);
+  const float log_tail = a * detail::polynomial(a, -0.79788756f, -0.31827348f, -0.03647961f, 0.0050463127f,
+                                                -0.00022042153f, -7.375077e-05f, 1.5125733e-05f, -9.1726827e-07f);
+  const auto parts = detail::Exponential<float>::of(log_tail);
+  const float half = parts.power(parts.exponent - 1), tail = a > 6 ? 0 : fma(parts.fraction, half, half);
+  return x < 0 ? tail : 1 - tail;
+}
+
+RL_INLINE double normal_cdf(double x) { return erfc(x * (-std::numbers::sqrt2 / 2)) / 2; }
 
 template <Complex T>
 RL_INLINE T exp2(T z) {

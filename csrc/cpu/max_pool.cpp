@@ -1,5 +1,6 @@
 // The largest element of each window and its position, in up to three dimensions.
 #include "cpu/kernel.h"
+#include "cpu/odometer.h"
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
 
@@ -20,30 +21,47 @@ struct Axis {
   }
 };
 
-// The winners so far of a vector of windows: the first of equal elements, or the last NaN.
+// The winners so far of a vector of windows: the first of equal elements, or the last NaN. Each rule has a record of
+// its own, so that an offer need not wait for the comparisons of the one before.
 template <class T>
 struct Winners {
   using Index = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-  Vector<T> value{};
-  Vector<Index> index = simd::broadcast<Index>(-1);
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  static constexpr Index kNowhere = INT32_MAX;
 
-  void offer(Vector<T> candidate, Vector<Index> position, Vector<Index> valid) {
-    const auto wins = ((candidate > value) | (candidate != candidate) | (index < 0)) & valid;
-    value = wins ? candidate : value;
-    index = wins ? position : index;
+  Vector<T> value = simd::broadcast(kLowest);
+  Vector<Index> first = simd::broadcast(kNowhere), last_rise = first, last_nan = first;
+
+  // A lane in the padding offers kLowest at kNowhere.
+  void offer(Vector<T> candidate, Vector<Index> position) {
+    const Vector<T> before = std::exchange(value, candidate > value ? candidate : value);
+    first = position < first ? position : first;
+    last_rise = value != before ? position : last_rise;
+    last_nan = candidate != candidate ? position : last_nan;
   }
 
   void store(const Dense<T>& values, const Dense<int64_t>& indices, int64_t offset, int count) const {
-    simd::store_partial(&values[offset], value, count);
-    if (indices) std::copy_n(std::bit_cast<std::array<Index, simd::kLanes<T>>>(index).data(), count, &indices[offset]);
+    simd::store_partial(&values[offset], last_nan == kNowhere ? value : Limits::quiet_NaN(), count);
+    if (!indices) return;
+    const Vector<Index> index = last_nan != kNowhere ? last_nan : last_rise != kNowhere ? last_rise : first;
+    constexpr int kPart = simd::kLanes<int64_t>;
+    const auto wide = __builtin_convertvector(index, Vector<int64_t, simd::kLanes<T>>);
+    const auto parts = std::bit_cast<std::array<Vector<int64_t>, simd::kLanes<T> / kPart>>(wide);
+    simd::store_partial(&indices[offset], parts.front(), std::min(count, kPart));
+    if (count > kPart) simd::store_partial(&indices[offset + kPart], parts.back(), count - kPart);
   }
 };
 
 // Every `stride`th element from `offset` on. Lanes that fall outside the `total` elements hold anything.
 template <class T, size_t... lane>
 Vector<T> load_spaced(const T* items, int64_t total, int64_t offset, int64_t stride, std::index_sequence<lane...>) {
-  if (stride > 2 || offset < 0 || offset + 2 * simd::kLanes<T> > total)
-    return Vector<T>{items[std::clamp<int64_t>(offset + lane * stride, 0, total - 1)]...};
+  if (stride > 2 || offset < 0 || offset + 2 * simd::kLanes<T> > total) [[unlikely]] {
+    const auto gather = [=]() __attribute__((noinline)) {
+      return Vector<T>{items[std::min<uint64_t>(offset + lane * stride, total - 1)]...};
+    };
+    return gather();
+  }
   const Vector<T> low = simd::load(items + offset);
   return stride == 1 ? low : __builtin_shufflevector(low, simd::load(items + offset + simd::kLanes<T>), (2 * lane)...);
 }
@@ -74,9 +92,11 @@ void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Int
   parallel_for(rows, grain_for(total / rows), [=](int64_t begin, int64_t end) {
     Vector<Index> spacing;
     for (int lane = 0; lane < kLanes; ++lane) spacing[lane] = lane * width.stride;
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t plane = row / height.count / depth.count * area;
-      const auto zs = depth.window(row / height.count % depth.count), ys = height.window(row % height.count);
+    const int64_t counts[] = {input.size(0), depth.count, height.count}, steps[] = {area, 0, 0};
+    Odometer<1> at(counts, {steps}, begin);
+    for (int64_t row = begin; row < end; ++row, at.advance()) {
+      const int64_t plane = at[0];
+      const auto zs = depth.window(at.position(1)), ys = height.window(at.position(2));
       const auto for_each_line = [&](auto visit) {
         for (int64_t z = zs.first; z < zs.second; z += depth.dilation)
           for (int64_t y = ys.first; y < ys.second; y += height.dilation) visit((z * height.size + y) * width.size);
@@ -87,9 +107,10 @@ void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Int
         for_each_line([&](int64_t line) {
           for (int64_t tap = 0, x = i * width.stride - width.padding; tap < width.kernel; ++tap, x += width.dilation) {
             const Vector<Index> xs = spacing + Index(x);
-            winners.offer(
-                load_spaced(input.items(), total, plane + line + x, width.stride, std::make_index_sequence<kLanes>()),
-                xs + Index(line), (xs >= 0) & (xs < Index(width.size)));
+            const auto inside = (xs >= 0) & (xs < Index(width.size));
+            const Vector<T> elements =
+                load_spaced(input.items(), total, plane + line + x, width.stride, std::make_index_sequence<kLanes>());
+            winners.offer(inside ? elements : winners.kLowest, inside ? xs + Index(line) : winners.kNowhere);
           }
         });
         winners.store(values, indices, row * width.count + i, std::min<int64_t>(kLanes, width.count - i));
@@ -102,7 +123,7 @@ void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Int
           for_each_line([&](int64_t line) {
             for (int64_t x = line + xs.first; x < line + xs.second; x += width.dilation)
               winners.offer(simd::load_partial(&input[(plane + x) * channels + channel], count),
-                            simd::broadcast<Index>(x), simd::broadcast<Index>(-1));
+                            simd::broadcast<Index>(x));
           });
           winners.store(values, indices, (row * width.count + i) * channels + channel, count);
         }

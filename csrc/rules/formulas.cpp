@@ -116,7 +116,6 @@ Scalar parameter_value(const Parameter& parameter, PyObject* value, DType* dtype
     return {Scalar::kInteger, {std::ranges::find(choices, value) - choices.begin()}, 0};
   }
   if (parameter.kind != Parameter::kScalar || value == parameter.fallback || value == Py_None) return to_scalar(value);
-  if (parameter.weak) return operand_value(value, dtype, Typing::kSame);
   // A factor that would be truncated gives a wrong answer, not merely a rounded one.
   if (!dtype->is_inexact() && !PyLong_Check(value) && !PyUnicode_CompareWithASCIIString(parameter.name, "alpha"))
     fail("alpha must be an integer for tensors of type ", dtype, ", got ", value);

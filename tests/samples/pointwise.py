@@ -242,7 +242,7 @@ CLAMPING = [
             kinks(0, 1, min=0, max=1),
         ],
         dtypes=REALS,
-        raises=[Call(T(2)), Call(T(2, dtype="complex64"), 0)],
+        raises=[Call(T(2)), Call(T(2, dtype="complex64"), 0), Call(T(2, dtype="uint8"), 300)],
     ),
 ]
 
@@ -266,7 +266,7 @@ ACTIVATIONS = [
         kinks(-1, 1),
         dtypes=SIGNED + FLOATS,
         raises=[Call(T(2), 1, 0)],
-        covers=["saturate", "hardtanh_backward"],
+        covers=["hardtanh_backward"],
     ),
     activation("hardsigmoid", kinks(-3, 3), tolerance=100),  # PyTorch rounds the slope to float32
     activation("hardswish", kinks(-3, 3), covers=["hardswish_backward"]),

@@ -134,7 +134,7 @@ PADDING = [
             Call(T(1, 2), (1, 1), "replicate", 1.0),
             Call(T(1, 2), (1, 1), "mirror"),
         ],
-        covers=["constant_pad_nd"],
+        covers=["constant_pad_nd", "repeating_pad"],
     ),
 ]
 

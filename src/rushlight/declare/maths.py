@@ -141,6 +141,10 @@ def erfc(x: Any) -> Any:
     """`1 - erf(x)`, accurate for large `x`."""
 
 
+def normal_cdf(x: Any) -> Any:
+    """The chance that a standard normal number is below `x`. Its error is small beside 1, not beside a tiny result."""
+
+
 def lgamma(x: Any) -> Any:
     """The logarithm of the gamma function's magnitude."""
 
@@ -239,5 +243,5 @@ def atanh(x: Any) -> Any:
 # For complex numbers.
 
 
-def from_parts(re: Any, im: Any) -> Any:
-    """The complex number whose parts are the real parts of `re` and `im`."""
+def multiply(a: Any, b: Any) -> Any:
+    """`a * b` by the schoolbook formula, which vectorises, though an infinite factor may give NaN."""

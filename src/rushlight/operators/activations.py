@@ -6,10 +6,9 @@ import math
 from typing import Literal
 
 from rushlight.declare import Tensor, composite, maths, ops, pointwise, wrap_dim
-from rushlight.declare.maths import conj, erfc, exp, expm1, log, log1p, minimum
+from rushlight.declare.maths import conj, exp, expm1, log, log1p, minimum, normal_cdf
 from rushlight.operators.arithmetic import ALL_FORMS
 
-ROOT_HALF = math.sqrt(0.5)
 NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 # The approximate GELU is `x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x ** 3)`.
 GELU_LINEAR = math.sqrt(8 / math.pi)
@@ -82,7 +81,7 @@ def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor
     """`input` times the chance that a standard normal number is below it, exactly or by the `"tanh"` approximation."""
     if approximate == "tanh":
         return input * maths.sigmoid(input * (GELU_LINEAR + GELU_CUBIC * input * input))
-    return input * (0.5 * erfc(-ROOT_HALF * input))
+    return input * normal_cdf(input)
 
 
 def _gelu_curvature(input: Tensor, approximate: str) -> Tensor:
@@ -107,7 +106,7 @@ def gelu_backward(upstream: Tensor, input: Tensor, approximate: Literal["none", 
     if approximate == "tanh":
         gate = maths.sigmoid(input * (GELU_LINEAR + GELU_CUBIC * input * input))
         return upstream * (gate + input * gate * (1 - gate) * (GELU_LINEAR + 3 * GELU_CUBIC * input * input))
-    return upstream * (0.5 * erfc(-ROOT_HALF * input) + NORMAL_PEAK * input * exp(-0.5 * input * input))
+    return upstream * (normal_cdf(input) + NORMAL_PEAK * input * exp(-0.5 * input * input))
 
 
 @pointwise(

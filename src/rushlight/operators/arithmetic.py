@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight.declare import Operand, Scalar, Tensor, composite, ops, pointwise
 from rushlight.declare import bool as bool_
 from rushlight.declare.maths import copysign as with_sign
-from rushlight.declare.maths import fma, is_bool, is_complex
+from rushlight.declare.maths import fma, is_bool, is_complex, multiply
 
 ALL_FORMS = "function method inplace inplace_function out"
 
@@ -52,6 +52,8 @@ def mul(input: Operand, other: Operand) -> Tensor:
     """`input * other`."""
     if is_bool(input):
         return input and other
+    if is_complex(input):
+        return multiply(input, other)
     return input * other
 
 

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from rushlight.declare import Ints, Scalar, Tensor, composite, contiguous_format, ops, output, primitive
+from rushlight.declare import Ints, Scalar, Tensor, composite, ops, output, primitive
 from rushlight.operators.windows import check_images, format_of
 
 
@@ -46,20 +46,51 @@ def constant_pad_nd(input: Tensor, pad: Ints, value: Scalar = 0) -> Tensor:
     return out
 
 
-def _sources(input: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
-    """For each position of the padded dimension, the position in `input` that it repeats."""
-    size = input.shape[dim]
-    if size + before + after < (0 if mode == "circular" else 1):
-        raise RuntimeError(f"widths of {before} and {after} leave nothing of a length of {size}")
-    positions = ops.arange(-before, size + after, device=input.device)
+def _repeats(size: int, before: int, after: int, mode: str) -> list[tuple[int, int, int, int]]:
+    """For each border of a padded dimension, its start and width, then those of the stretch that it repeats."""
+    end = before + size
     if mode == "replicate":
-        return positions.clamp(0, size - 1)
-    start = max(-before, 0)
-    period = size - start + min(after, 0)  # circular padding repeats only what is not cut off
-    widest = size - 1 if mode == "reflect" else period
-    if max(before, after, 0) > widest:
-        raise RuntimeError(f"expected {mode} padding of at most {widest} here, got {before} and {after}")
-    return widest - (widest - positions.abs()).abs() if mode == "reflect" else (positions - start) % period + start
+        both = [(0, before, before, 1), (end, after, end - 1, 1)]
+    elif mode == "reflect":
+        both = [(0, before, before + 1, before), (end, after, end - 1 - after, after)]
+    else:
+        both = [(0, before, size, before), (end, after, before, after)]
+    return [repeat for repeat in both if repeat[1]]
+
+
+def _repeating_pad_grad(grad: Tensor, input_shape: tuple[int, ...], pad: Ints, mode: str) -> Tensor:
+    total = grad.clone()
+    for dim, before, after in _borders(grad, pad):
+        for start, width, source, length in _repeats(input_shape[dim], before, after, mode):
+            border = total.narrow(dim, start, width)
+            border = border.sum(dim, keepdim=True) if mode == "replicate" else border
+            total.narrow(dim, source, length).add_(border.flip(dim) if mode == "reflect" else border)
+        total = total.narrow(dim, before, input_shape[dim])
+    return total
+
+
+@primitive(forms="", grads={"input": _repeating_pad_grad})
+def repeating_pad(input: Tensor, pad: Ints, mode: str) -> Tensor:
+    """`input` inside a border of its own elements. No width is negative."""
+    borders = _borders(input, pad)
+    shape = list(input.shape)
+    for dim, before, after in borders:
+        widest = input.shape[dim] - (mode == "reflect")
+        if mode != "replicate" and max(before, after) > widest:
+            raise RuntimeError(f"expected {mode} padding of at most {widest} here, got {before} and {after}")
+        shape[dim] += before + after
+    keeps_format = mode != "circular" and input.ndim == len(borders) + 2
+    out = output(shape, input.dtype, input, format_of(input) if keeps_format else None)
+    # The filled region grows by one dimension's borders at a time.
+    regions = [out]
+    for dim, before, _ in reversed(borders):
+        regions.append(regions[-1].narrow(dim, before, input.shape[dim]))
+    regions.pop().copy_(input)
+    for (dim, before, after), region in zip(borders, reversed(regions), strict=True):
+        for start, width, source, length in _repeats(input.shape[dim], before, after, mode):
+            stretch = region.narrow(dim, source, length)
+            region.narrow(dim, start, width).copy_(stretch.flip(dim) if mode == "reflect" and width > 1 else stretch)
+    return out
 
 
 @composite(forms="functional")
@@ -78,9 +109,11 @@ def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Scalar | None =
             f"got widths {list(pad)} for shape {list(input.shape)}"
         )
     check_images(input, len(borders))
-    # `index_select` gives contiguous results, so channels that are last in memory go last in the shape meanwhile.
-    moved = input.ndim == len(borders) + 2 and mode != "circular" and format_of(input) is not contiguous_format
-    padded = input.movedim(1, -1) if moved else input
-    for dim, before, after in borders:
-        padded = padded.index_select(dim - moved, _sources(input, dim, before, after, mode))
-    return padded.movedim(-1, 1) if moved else padded
+    if min(pad) >= 0:
+        return ops.repeating_pad(input, pad, mode)
+    growth, cuts = [max(width, 0) for width in pad], [min(width, 0) for width in pad]
+    if mode == "circular":  # it repeats only what is not cut off
+        return ops.repeating_pad(ops.constant_pad_nd(input, cuts), growth, mode)
+    if any(input.shape[dim] + before + after < 1 for dim, before, after in borders):
+        raise RuntimeError(f"the widths {list(pad)} leave nothing of shape {list(input.shape)}")
+    return ops.constant_pad_nd(ops.repeating_pad(input, growth, mode), cuts)

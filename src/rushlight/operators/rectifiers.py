@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight.declare import Operand, Scalar, Tensor, composite, float64, ops, pointwise, uint8
+from rushlight.declare import Operand, Scalar, Tensor, composite, float64, ops, pointwise
 from rushlight.declare.maths import maximum, minimum
 from rushlight.operators.rounding import largest_finite
 
@@ -98,14 +98,15 @@ def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: b
 
 
 @pointwise(
-    forms="",
+    forms="functional inplace_flag inplace_function",
     dtypes="integer float",
-    node="HardtanhBackward0",
-    grads={"input": lambda grad, input, low, high: ops.hardtanh_backward(grad, input, low, high)},
+    grads={"input": lambda grad, input, min_val, max_val: ops.hardtanh_backward(grad, input, min_val, max_val)},
 )
-def saturate(input: Tensor, low: Scalar, high: Scalar) -> Tensor:
-    """`clamp` that keeps the dtype, and has no gradient at the bounds themselves."""
-    return minimum(high, maximum(low, input))
+def hardtanh(input: Tensor, min_val: Scalar = -1.0, max_val: Scalar = 1.0) -> Tensor:
+    """Hold each element between `min_val` and `max_val`. Unlike `clamp`, it has no gradient at the bounds."""
+    if min_val > max_val:
+        raise ValueError("expected min_val to be at most max_val")
+    return minimum(max_val, maximum(min_val, input))
 
 
 @pointwise(
@@ -119,16 +120,6 @@ def saturate(input: Tensor, low: Scalar, high: Scalar) -> Tensor:
 def hardtanh_backward(upstream: Tensor, input: Tensor, low: Scalar, high: Scalar) -> Tensor:
     """The gradient that passes where `input` is strictly between the bounds."""
     return 0 if input <= low or input >= high else upstream
-
-
-@composite(forms="functional inplace_flag inplace_function")
-def hardtanh(input: Tensor, min_val: Scalar = -1.0, max_val: Scalar = 1.0) -> Tensor:
-    """Hold each element between `min_val` and `max_val`."""
-    if min_val > max_val:
-        raise ValueError(f"expected min_val to be at most max_val, got {min_val} and {max_val}")
-    if input.dtype is uint8 and min_val < 0:
-        raise RuntimeError(f"expected bounds that uint8 can hold, got {min_val}")
-    return ops.saturate(input, min_val, max_val)
 
 
 @pointwise(
@@ -180,4 +171,4 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Each element moves `lambd` towards zero, and stops there."""
     if not 0 <= lambd <= largest_finite(input.dtype):
         raise RuntimeError(f"expected a lambd of at least zero that {input.dtype} can hold, got {lambd}")
-    return ops.where(input.abs() <= lambd, 0, input - lambd * input.sign())
+    return input - input.clamp(-lambd, lambd)

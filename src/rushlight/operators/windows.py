@@ -78,8 +78,8 @@ class Pooling:
             count -= 1  # no window starts in the padding on the right
         if count < 1:
             raise RuntimeError(f"a window that spans {span} does not fit in a length of {size} padded by {padding}")
-        # Only a window of two elements can fit and yet step over the whole input.
-        if kernel == 2 and dilation > size:
+        starts_in_padding = range(-padding, min(0, count * stride - padding), stride)
+        if dilation > size and any(start % dilation >= size for start in starts_in_padding):
             raise RuntimeError(f"with a dilation of {dilation}, a window holds nothing of a length of {size}")
         return count
 
