@@ -263,6 +263,8 @@ class _Scope:
         if owner and definition and owner.name == MATHS:
             if name.startswith("is_"):
                 return _constant(name == f"is_{self.lowering.category}")
+            if name == "element":
+                return self.expression(*node.args)
             if name in ("lowest", "highest"):
                 return Expression("limit", "number", name)
             if name in ("fold", "count") and (found := self.variable("folded" if name == "fold" else name)):

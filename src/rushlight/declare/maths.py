@@ -29,6 +29,10 @@ def is_complex(x: Any) -> bool:
     """Whether the compute type is complex."""
 
 
+def element(x: Any) -> Any:
+    """`x` itself. It tells a type checker that a constant or a truth value stands for an element of the result."""
+
+
 def lowest() -> Any:
     """The lowest value of the compute type: minus infinity, if it has one."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight.declare import Operand, Scalar, Tensor, composite, ops, pointwise
 from rushlight.declare import bool as bool_
 from rushlight.declare.maths import copysign as with_sign
-from rushlight.declare.maths import fma, is_bool, is_complex, multiply
+from rushlight.declare.maths import element, fma, is_bool, is_complex, multiply
 
 ALL_FORMS = "function method inplace inplace_function out"
 
@@ -123,7 +123,7 @@ def sign(input: Tensor) -> Tensor:
     """1 for positive elements, -1 for negative ones, and otherwise 0."""
     if is_bool(input):
         return input
-    return 1 if input > 0 else -1 if input < 0 else 0
+    return element(1 if input > 0 else -1 if input < 0 else 0)
 
 
 def _sgn_grad(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
@@ -139,8 +139,8 @@ def sgn(input: Tensor) -> Tensor:
     if is_bool(input):
         return input
     if is_complex(input):
-        return 0 if input == 0 else input / abs(input)
-    return 1 if input > 0 else -1 if input < 0 else 0
+        return element(0 if input == 0 else input / abs(input))
+    return element(1 if input > 0 else -1 if input < 0 else 0)
 
 
 @pointwise(

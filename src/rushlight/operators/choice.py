@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Mask, Operand, Scalar, Tensor, composite, ops, pointwise
-from rushlight.declare.maths import isinf, isnan
+from rushlight.declare.maths import element, isinf, isnan
 from rushlight.operators.arithmetic import ALL_FORMS
 from rushlight.operators.rounding import largest_finite
 
@@ -64,7 +64,7 @@ def masked_fill_elements(input: Tensor, mask: Mask, value: Scalar) -> Tensor:
 )
 def replace_nonfinite(input: Tensor, nan: float, posinf: float, neginf: float) -> Tensor:
     """`nan_to_num` for real numbers, with every replacement given."""
-    return nan if isnan(input) else input if not isinf(input) else posinf if input > 0 else neginf
+    return element(nan if isnan(input) else input if not isinf(input) else posinf if input > 0 else neginf)
 
 
 @composite(forms=ALL_FORMS)

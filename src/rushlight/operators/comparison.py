@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight.declare import Operand, Tensor, composite, maths, ops, pointwise
 from rushlight.declare import bool as bool_
+from rushlight.declare.maths import element
 
 _NO_COMPLEX = {"complex": "a complex number is neither positive nor negative"}
 
@@ -55,7 +56,7 @@ def within_tolerance(input: Tensor, other: Tensor, rtol: float, atol: float, equ
     """`isclose`, without its checks."""
     gap = abs(input - other)
     near = gap <= atol + abs(rtol * other) and not maths.isinf(gap)
-    return near or input == other or (equal_nan and maths.isnan(input) and maths.isnan(other))
+    return element(near or input == other or (equal_nan and maths.isnan(input) and maths.isnan(other)))
 
 
 @composite
@@ -77,37 +78,37 @@ def allclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e
 @pointwise(forms="function method", result="bool")
 def isnan(input: Tensor) -> Tensor:
     """Whether each element is NaN."""
-    return maths.isnan(input)
+    return element(maths.isnan(input))
 
 
 @pointwise(forms="function method", result="bool")
 def isinf(input: Tensor) -> Tensor:
     """Whether each element is infinite."""
-    return maths.isinf(input)
+    return element(maths.isinf(input))
 
 
 @pointwise(forms="function method", result="bool")
 def isfinite(input: Tensor) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
-    return not (maths.isinf(input) or maths.isnan(input))
+    return element(not (maths.isinf(input) or maths.isnan(input)))
 
 
 @pointwise(forms="function method out", dtypes="bool integer float", refuses=_NO_COMPLEX, result="bool")
 def isposinf(input: Tensor) -> Tensor:
     """Whether each element is positive infinity."""
-    return maths.isinf(input) and input > 0
+    return element(maths.isinf(input) and input > 0)
 
 
 @pointwise(forms="function method out", dtypes="bool integer float", refuses=_NO_COMPLEX, result="bool")
 def isneginf(input: Tensor) -> Tensor:
     """Whether each element is negative infinity."""
-    return maths.isinf(input) and maths.signbit(input)
+    return element(maths.isinf(input) and maths.signbit(input))
 
 
 @pointwise(forms="function method out", dtypes="bool integer float", result="bool")
 def signbit(input: Tensor) -> Tensor:
     """Whether the sign of each element is negative, as that of -0.0 is."""
-    return maths.signbit(input)
+    return element(maths.signbit(input))
 
 
 @composite

@@ -13,7 +13,7 @@ def _check_parts(first: Tensor, second: Tensor) -> None:
         raise RuntimeError(f"expected two float32 or two float64 tensors, got {first.dtype} and {second.dtype}")
 
 
-@composite(name="complex", forms="function out")
+@composite(name="complex", forms="function out", refuses_cast=True)
 def from_parts(real: Tensor, imag: Tensor) -> Tensor:
     """Complex numbers with these parts."""
     _check_parts(real, imag)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight.declare import Operand, Tensor, maths, ops, pointwise
-from rushlight.declare.maths import isinf, isnan, maximum
+from rushlight.declare.maths import element, isinf, isnan, maximum
 from rushlight.operators.arithmetic import ALL_FORMS
 
 LN_2 = math.log(2)
@@ -113,4 +113,4 @@ def _xlogy_grad(grad: Tensor, input: Tensor, other: Tensor) -> Tensor:
 def xlogy(input: Operand, other: Operand) -> Tensor:
     """`input * log(other)`, which is 0 where `input` is, unless `other` is NaN."""
     product = input * maths.log(other)
-    return 0 if input == 0 and not isnan(other) else product
+    return element(0 if input == 0 and not isnan(other) else product)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Operand, Scalar, Tensor, composite, ops, pointwise
-from rushlight.declare.maths import is_bool, shift_left, shift_right
+from rushlight.declare.maths import element, is_bool, shift_left, shift_right
 
 
 @pointwise(result="bool")
@@ -70,7 +70,7 @@ def bitwise_xor_number(input: Scalar, other: Tensor) -> Tensor:
 def bitwise_not(input: Tensor) -> Tensor:
     """`~input`."""
     if is_bool(input):
-        return not input
+        return element(not input)
     return ~input
 
 

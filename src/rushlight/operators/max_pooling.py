@@ -130,7 +130,7 @@ def _fractional_max_pool(
     samples = samples.detach()[:batch].reshape(*leading, rank)
 
     # Every element of every window, as an index: [*leading, *counts, window].
-    starts, window = 0, ops.zeros(1, dtype=int64, device=input.device)
+    starts = window = ops.zeros(1, dtype=int64, device=input.device)
     for axis, (size, extent, count) in enumerate(zip(sizes, kernel, counts, strict=True)):
         if count + extent - 1 > size:
             raise RuntimeError(f"{count} different windows of size {extent} do not fit in a length of {size}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Operand, Scalar, Tensor, complex128, composite, float64, maths, ops, pointwise
-from rushlight.declare.maths import is_bool, is_integer
+from rushlight.declare.maths import element, is_bool, is_integer
 from rushlight.operators.arithmetic import ALL_FORMS
 
 
@@ -33,7 +33,7 @@ def _power_grad(grad: Tensor, input: Tensor, exponent: Scalar) -> Tensor:
 def pow_number(input: Tensor, exponent: Scalar) -> Tensor:
     """`input ** exponent` for a number `exponent`."""
     if is_bool(input):
-        return input or not exponent
+        return element(input or not exponent)
     if exponent == 2:
         return input * input
     if exponent == 3:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Operand, Scalar, Tensor, composite, float64, ops, pointwise
-from rushlight.declare.maths import maximum, minimum
+from rushlight.declare.maths import element, maximum, minimum
 from rushlight.operators.rounding import largest_finite
 
 _FUNCTIONAL = "functional inplace_flag"
@@ -21,7 +21,7 @@ def _no_slope(grad: Tensor) -> Tensor:
 )
 def relu(input: Tensor) -> Tensor:
     """Negative elements become zero."""
-    return 0 if input < 0 else input
+    return element(0 if input < 0 else input)
 
 
 @pointwise(
@@ -44,7 +44,7 @@ def threshold(input: Tensor, threshold: Scalar, value: Scalar) -> Tensor:
 )
 def threshold_backward(upstream: Tensor, input: Tensor, threshold: Scalar) -> Tensor:
     """The gradient that passes where `input` is above `threshold`."""
-    return 0 if input <= threshold else upstream
+    return element(0 if input <= threshold else upstream)
 
 
 @pointwise(
@@ -119,7 +119,7 @@ def hardtanh(input: Tensor, min_val: Scalar = -1.0, max_val: Scalar = 1.0) -> Te
 )
 def hardtanh_backward(upstream: Tensor, input: Tensor, low: Scalar, high: Scalar) -> Tensor:
     """The gradient that passes where `input` is strictly between the bounds."""
-    return 0 if input <= low or input >= high else upstream
+    return element(0 if input <= low or input >= high else upstream)
 
 
 @pointwise(
@@ -157,7 +157,7 @@ def hardswish(input: Tensor) -> Tensor:
 )
 def hardswish_backward(upstream: Tensor, input: Tensor) -> Tensor:
     """The gradient that passes through `hardswish`."""
-    return 0 if input <= -3 else upstream * (input / 3 + 0.5) if input < 3 else upstream
+    return element(0 if input <= -3 else upstream * (input / 3 + 0.5) if input < 3 else upstream)
 
 
 @composite(forms="function method functional out")

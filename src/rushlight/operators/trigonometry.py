@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight.declare import Tensor, composite, maths, ops, pointwise
-from rushlight.declare.maths import conj, copysign, is_complex
+from rushlight.declare.maths import conj, copysign, element, is_complex
 from rushlight.operators.arithmetic import ALL_FORMS
 
 
@@ -169,7 +169,7 @@ def _sinc_grad(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
 @pointwise(forms=ALL_FORMS, aliases=("special.sinc",), promote="float", grads={"input": _sinc_grad})
 def sinc(input: Tensor) -> Tensor:
     """`sin(pi * input) / (pi * input)`, which is 1 at 0."""
-    return 1 if input == 0 else maths.sin(math.pi * input) / (math.pi * input)
+    return element(1 if input == 0 else maths.sin(math.pi * input) / (math.pi * input))
 
 
 @composite(forms=ALL_FORMS)
