@@ -76,7 +76,7 @@ class Filters {
         RL_UNROLL for (int i = 0; i < kTogether; ++i) step(values[i], weight, corners[i][offset]);
         if (!writes_maps) weights[tap] = weight;
       }
-      if (writes_maps) std::copy_n(values, kTogether, maps + first);
+      RL_UNROLL for (int i = 0; i < kTogether; ++i) if (writes_maps) maps[first + i] = values[i];
     }
   }
 

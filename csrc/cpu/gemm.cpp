@@ -47,10 +47,15 @@ template <class T, class Stored>
 template <class T, class Stored>
 [[gnu::always_inline]] inline void copy_square(Rows<T> to, const Stored* from, int64_t pitch, int rows, int columns) {
   Vector<T> square[kLanes<T>];
-  RL_UNROLL for (int j = 0; j < kLanes<T>; ++j) square[j] =
-      j < columns ? fetch<T>(from + j * pitch, rows) : Vector<T>{};
+  RL_UNROLL for (int j = 0; j < kLanes<T>; ++j) {
+    square[j] = fetch<T>(from, rows);
+    from += j + 1 < columns ? pitch : 0;
+  }
   simd::transpose(square);
-  RL_UNROLL for (int i = 0; i < kLanes<T>; ++i) if (i < rows) simd::store_partial(to[i], square[i], columns);
+  RL_UNROLL for (int i = 0; i < kLanes<T>; ++i) {
+    if (i == rows) return;
+    simd::store_partial(to[i], square[i], columns);
+  }
 }
 
 template <class T>

@@ -32,7 +32,8 @@ void Patches<T>::aim(int64_t position, int64_t columns) {
 template <class T>
 void Patches<T>::add_runs(int64_t column) {
   constexpr int lanes = simd::kLanes<T>;
-  const auto& [size, grid, kernel, stride, padding, dilation, image_pitch] = walk_;
+  const Walk::Triple size = walk_.image, grid = walk_.grid, kernel = walk_.kernel, dilation = walk_.dilation;
+  const int64_t image_pitch = walk_.image_pitch;
   const int64_t pixels = walk_.pixels();
   const int used = std::min<int64_t>(lanes, columns_ - column);
 
@@ -42,7 +43,7 @@ void Patches<T>::add_runs(int64_t column) {
   int64_t at[3] = {position / grid[2] / grid[1], position / grid[2] % grid[1], position % grid[2]};
   for (int64_t lane = 0, current = (position_ + column) / walk_.positions(); lane < used; ++lane) {
     for (int dim = 0; dim < 3; ++dim) {
-      corner[dim][lane] = at[dim] * stride[dim] - padding[dim];
+      corner[dim][lane] = at[dim] * walk_.stride[dim] - walk_.padding[dim];
       offset[lane] = offset[lane] * size[dim] + corner[dim][lane];
     }
     image[lane] = current;
@@ -59,6 +60,8 @@ void Patches<T>::add_runs(int64_t column) {
     clear_of_padding &= *low >= 0 && *high + (kernel[dim] - 1) * dilation[dim] < size[dim];
   }
 
+  runs_.resize(runs_.size() + runs * walk_.taps());
+  Run* next = &*(runs_.end() - runs * walk_.taps());
   int64_t in_matrix = column / gemm::kPanel<T> * spacing_ + column % gemm::kPanel<T>;
   for (int64_t z = 0; z != kernel[0] * dilation[0]; z += dilation[0]) {
     for (int64_t y = 0; y != kernel[1] * dilation[1]; y += dilation[1]) {
@@ -67,13 +70,13 @@ void Patches<T>::add_runs(int64_t column) {
         for (int64_t run = 0; run < runs; ++run) {
           const int64_t first = firsts[run], last = firsts[run + 1];
           const int64_t start = std::clamp<int64_t>(offset[first] + shift, 0, pixels);
-          Run& added = runs_.emplace_back(Run{{},
-                                              image[first] * image_pitch + start,
-                                              in_matrix,
-                                              int(std::min<int64_t>(lanes, pixels - start)),
-                                              run == 0});
+          Run& added = *next++;
+          added.in_image = image[first] * image_pitch + start;
+          added.in_matrix = in_matrix;
+          added.length = std::min<int64_t>(lanes, pixels - start);
+          added.starts_vector = run == 0;
           if (clear_of_padding && (z | y | x)) {
-            std::copy_n((&added - runs)->sources, lanes, added.sources);
+            std::memcpy(added.sources, (&added - runs)->sources, lanes);
             continue;
           }
           int64_t source[lanes];

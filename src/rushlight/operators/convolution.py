@@ -9,6 +9,7 @@ take the spatial `size` of their result, which leaves `padding` to say only what
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from operator import index
 from typing import Any
 
@@ -113,8 +114,9 @@ def _dense(tensor: Tensor) -> Tensor:
 def _is_product_of_rows(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> bool:
     """Whether the kernel is one pixel, which makes a plain matrix product of tensors that lie channels last."""
     stride, padding, _, groups = walk
-    plain = max(groups, *kernel, *stride) == 1 and not any(padding) and images.shape[2:] == maps.shape[2:]
-    return plain and suggests_channels_last(images) and suggests_channels_last(maps)
+    if not (suggests_channels_last(images) and suggests_channels_last(maps)):
+        return False
+    return max(groups, *kernel, *stride) == 1 and not any(padding) and images.shape[2:] == maps.shape[2:]
 
 
 def _pixel_rows(tensor: Tensor) -> Tensor:
@@ -241,25 +243,58 @@ def _padding_from(given: Any) -> Ints | str:
     return given if given == "same" else (0,)
 
 
-def _check_tensors(input: Tensor, weight: Tensor, bias: Tensor | None, groups: int, transposed: bool) -> None:
-    shape = weight.shape
-    if groups < 1 or shape[0] < groups or shape[0] % groups:
-        raise RuntimeError(f"expected groups that divide the weight's first size, got {groups} for {list(shape)}")
-    inward, outward = (shape[0], shape[1] * groups) if transposed else (shape[1] * groups, shape[0])
-    if input.shape[1] != inward:
+def _check_shapes(input: Ints, weight: Ints, bias: Ints | None, groups: int, transposed: bool) -> None:
+    if groups < 1 or weight[0] < groups or weight[0] % groups:
+        raise RuntimeError(f"expected groups that divide the weight's first size, got {groups} for {list(weight)}")
+    inward, outward = (weight[0], weight[1] * groups) if transposed else (weight[1] * groups, weight[0])
+    if input[1] != inward:
         raise RuntimeError(
-            f"expected {inward} input channels for a weight of shape {list(shape)} and groups={groups}, "
-            f"got {input.shape[1]} in shape {list(input.shape)}"
+            f"expected {inward} input channels for a weight of shape {list(weight)} and groups={groups}, "
+            f"got {input[1]} in shape {list(input)}"
         )
-    if bias is not None and bias.shape != (outward,):
-        raise RuntimeError(f"expected a bias of shape {[outward]}, got {list(bias.shape)}")
-    if 0 in shape[2:] or (0 in input.shape[2:] and 0 not in input.shape[:2]):
-        raise RuntimeError(f"expected pixels in input and weight, got shapes {list(input.shape)} and {list(shape)}")
-    for other in (weight, bias):
-        if other is not None and other.dtype is not input.dtype:
-            raise RuntimeError(f"expected a weight and bias of the input's dtype {input.dtype}, got {other.dtype}")
-    if input.dtype is boolean:
-        raise NotImplementedError("expected numbers, got bool tensors")
+    if bias is not None and bias != (outward,):
+        raise RuntimeError(f"expected a bias of shape {[outward]}, got {list(bias)}")
+    if 0 in weight[2:] or (0 in input[2:] and 0 not in input[:2]):
+        raise RuntimeError(f"expected pixels in input and weight, got shapes {list(input)} and {list(weight)}")
+
+
+@lru_cache(maxsize=512)
+def _size_and_walk(
+    input: Ints,
+    weight: Ints,
+    bias: Ints | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    groups: int,
+    output_padding: Ints | None,
+) -> tuple[Ints, Any]:
+    """The last two arguments of a primitive, from the shapes of the tensors. A model asks the same at every step."""
+    _check_shapes(input, weight, bias, groups, output_padding is not None)
+    pixels, dims = input[2:], len(input) - 2
+    stride, dilation = _for_each_dim("stride", stride, dims, 1), _for_each_dim("dilation", dilation, dims, 1)
+    overhang = [step * (taps - 1) for step, taps in zip(dilation, weight[2:], strict=True)]
+    if isinstance(padding, str):
+        if max(stride) > 1:
+            raise RuntimeError(f"expected a stride of 1 with padding='same', got {list(stride)}")
+        return pixels, (stride, tuple(each // 2 for each in overhang), dilation, groups)
+    padding = _for_each_dim("padding", padding, dims, 0)
+
+    if output_padding is None:
+        size = [(pixels[i] + 2 * padding[i] - overhang[i] - 1) // stride[i] + 1 for i in range(dims)]
+        if min(size) < 1:
+            span = [each + 1 for each in overhang]
+            raise RuntimeError(
+                f"a kernel that spans {span} does not fit in {list(pixels)} with padding {list(padding)}"
+            )
+    else:
+        extra = _for_each_dim("output_padding", output_padding, dims, 0)
+        if any(extra[i] >= max(stride[i], dilation[i]) for i in range(dims)):
+            raise RuntimeError(f"expected an output_padding below the stride or the dilation, got {list(extra)}")
+        size = [(pixels[i] - 1) * stride[i] + overhang[i] + 1 - 2 * padding[i] + extra[i] for i in range(dims)]
+        if min(size) < 0:
+            raise RuntimeError(f"padding {list(padding)} would leave an output of size {size}")
+    return tuple(size), (stride, padding, dilation, groups)
 
 
 def _convolution(
@@ -279,36 +314,16 @@ def _convolution(
             f"expected an input of {dims + 1} or {dims + 2} dimensions and a weight of {dims + 2}, "
             f"got shapes {list(input.shape)} and {list(weight.shape)}"
         )
-    if input.ndim == dims + 1:
-        batch = input.unsqueeze(0)
-        return _convolution(dims, batch, weight, bias, stride, padding, dilation, groups, output_padding).squeeze(0)
-    _check_tensors(input, weight, bias, groups, output_padding is not None)
-    stride, dilation = _for_each_dim("stride", stride, dims, 1), _for_each_dim("dilation", dilation, dims, 1)
-    pixels = input.shape[2:]
-    overhang = [step * (taps - 1) for step, taps in zip(dilation, weight.shape[2:], strict=True)]
-    padding = _padding_from(padding)
-    if padding == "same":
-        if max(stride) > 1:
-            raise RuntimeError(f"expected a stride of 1 with padding='same', got {list(stride)}")
-        return ops.convolve(input, weight, bias, pixels, (stride, tuple(n // 2 for n in overhang), dilation, groups))
-    padding = _for_each_dim("padding", padding, dims, 0)
-    walk = stride, padding, dilation, groups
-
-    if output_padding is None:
-        size = [(pixels[i] + 2 * padding[i] - overhang[i] - 1) // stride[i] + 1 for i in range(dims)]
-        if min(size) < 1:
-            raise RuntimeError(
-                f"a kernel that spans {[n + 1 for n in overhang]} does not fit in {list(pixels)} "
-                f"with padding {list(padding)}"
-            )
-        return ops.convolve(input, weight, bias, size, walk)
-    extra = _for_each_dim("output_padding", output_padding, dims, 0)
-    if any(extra[i] >= max(stride[i], dilation[i]) for i in range(dims)):
-        raise RuntimeError(f"expected an output_padding below the stride or the dilation, got {list(extra)}")
-    size = [(pixels[i] - 1) * stride[i] + overhang[i] + 1 - 2 * padding[i] + extra[i] for i in range(dims)]
-    if min(size) < 0:
-        raise RuntimeError(f"padding {list(padding)} would leave an output of size {size}")
-    return ops.convolve_transposed(input, weight, bias, size, walk)
+    batch = input if input.ndim == weight.ndim else input.unsqueeze(0)
+    shapes = batch.shape, weight.shape, None if bias is None else bias.shape
+    size, walk = _size_and_walk(*shapes, stride, _padding_from(padding), dilation, groups, output_padding)
+    for other in (weight, bias):
+        if other is not None and other.dtype is not input.dtype:
+            raise RuntimeError(f"expected a weight and bias of the input's dtype {input.dtype}, got {other.dtype}")
+    if input.dtype is boolean:
+        raise NotImplementedError("expected numbers, got bool tensors")
+    out = (ops.convolve if output_padding is None else ops.convolve_transposed)(batch, weight, bias, size, walk)
+    return out if batch is input else out.squeeze(0)
 
 
 @composite(forms="function")
