@@ -96,11 +96,11 @@ void run_threaded(Loop& loop, int threads) noexcept {
 
 #else
 
-// Waits without leaving the processor, for about as long as a few wake-ups would take. Says whether `done` came true.
+// Waits for a while without leaving the processor. Says whether `done` came true.
 template <class Done>
-bool spin_until(Done done) {
+bool spin_until(Done done, int microseconds) {
   if (done()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(microseconds);
   do {
     for (int i = 0; i < 64; ++i) {
       if (done()) return true;
@@ -126,13 +126,16 @@ class Pool {
       lanes_[lane].unclaimed.store(first_chunk(lane + 1) - first_chunk(lane), std::memory_order_release);
     announce();
     drain(0);
-    while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) std::this_thread::yield();
+    while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; }, 100))
+      std::this_thread::yield();
   }
 
   void serve(int lane) {
     for (uint64_t seen = 0; !retired_; drain(lane)) {
       const auto has_news = [&] { return epoch_ != seen || retired_; };
-      if (!spin_until(has_news)) {
+      // Waking costs more than most gaps between loops last, but whoever else wants this processor may have it.
+      for (int round = 0; round < 20 && !spin_until(has_news, 10); ++round) std::this_thread::yield();
+      if (!has_news()) {
         std::unique_lock lock(mutex_);
         ++sleepers_;
         news_.wait(lock, has_news);

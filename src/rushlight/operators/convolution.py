@@ -112,11 +112,15 @@ def _dense(tensor: Tensor) -> Tensor:
 
 
 def _is_product_of_rows(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> bool:
-    """Whether the kernel is one pixel, which makes a plain matrix product of tensors that lie channels last."""
+    """Whether the kernel is one pixel, and a matrix product with a row for each pixel is the quickest way.
+
+    It is if the tensors lie channels last already, or if the images are small and deep.
+    """
     stride, padding, _, groups = walk
-    if not (suggests_channels_last(images) and suggests_channels_last(maps)):
+    if max(groups, *kernel, *stride) > 1 or any(padding) or images.shape[2:] != maps.shape[2:]:
         return False
-    return max(groups, *kernel, *stride) == 1 and not any(padding) and images.shape[2:] == maps.shape[2:]
+    deep = images.shape[2:].numel() < 256 <= min(images.shape[1], maps.shape[1])
+    return deep or (suggests_channels_last(images) and suggests_channels_last(maps))
 
 
 def _pixel_rows(tensor: Tensor) -> Tensor:
@@ -124,8 +128,12 @@ def _pixel_rows(tensor: Tensor) -> Tensor:
 
 
 def _mix_channels(out: Tensor, input: Tensor, matrix: Tensor, bias: Tensor | None) -> None:
-    rows = _pixel_rows(out)
+    target = out.movedim(1, -1)
+    result = target if target.is_contiguous() else target.new_empty(target.shape)
+    rows = result.flatten(0, -2)
     kernels.matmul(rows, _pixel_rows(input), matrix, None if bias is None else bias.expand(rows.shape))
+    if result is not target:
+        target.copy_(result)
 
 
 def _bias_grad(grad: Tensor) -> Tensor:
