@@ -54,6 +54,11 @@ def ctc_of_logits(library, logits, *args, **kwargs):
     return library.nn.functional.ctc_loss(logits.log_softmax(-1), *args, **kwargs)
 
 
+def in_chunks(library, *args, chunking, **kwargs):
+    options = library.nn.LinearCrossEntropyOptions(allow_retain_graph=True, **chunking)
+    return library.nn.functional.linear_cross_entropy(*args, options=options, **kwargs)
+
+
 def triplets_by_largest_gap(library, *args, **kwargs):
     def distance(x1, x2):
         return (x1 - x2).abs().amax(-1)
@@ -142,6 +147,25 @@ SAMPLES = [
         ],
         FULL_FLOATS,
         [Call(X, T(5, 3), index(3, below=5)), Call(X, T(5, 4), index(3, below=5), linear_bias=T(4))],
+    ),
+    Samples(
+        "nn.functional.linear_cross_entropy",
+        [
+            *reductions(
+                T(5, 2),
+                T(3, 2),
+                classes([0, 1, 2, 2, 0]),
+                linear_bias=T(3),
+                weight=fixed(3),
+                ignore_index=1,
+                chunking={},
+            ),
+            Call(X, T(5, 4), index(3, below=5), chunking={"batch_chunk_size": 2, "chunking_method": None}),
+        ],
+        dtypes=FULL_FLOATS,
+        raises=[Call(X, T(5, 4), index(3, below=5), chunking={"chunking_method": "halves"})],
+        covers=["chunked_linear_loss"],
+        run=in_chunks,
     ),
     loss("margin_ranking_loss", reductions(T(3), T(3), SIGNS, 0.5), raises=[Call(T(3, 3), T(3, 3), SIGNS)]),
     loss("hinge_embedding_loss", reductions(T(2, 3), SIGNS, 1.5)),

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
-from rushlight.declare import Any, Tensor, composite, float32, int64, kernels, ops, output, primitive, uint8
+from rushlight.declare import Tensor, composite, float32, int64, kernels, ops, output, primitive, uint8
 from rushlight.operators.losses import chosen_reduction, reduced
 
 
-def _labels(scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int) -> tuple[Tensor, Tensor, Tensor]:
+def labels_of(
+    scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+) -> tuple[Tensor, Tensor, Tensor]:
     """Classes that are safe to gather scores with, which targets are ignored, and the weight of each target."""
     ignored = target.long() == ignore_index
     classes = target.long().masked_fill(ignored, 0)
@@ -19,7 +19,7 @@ def _labels(scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index:
 def _plain_class_loss(
     scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, logits: bool, reduction: str
 ) -> Tensor:
-    classes, ignored, weights = _labels(scores, target, weight, ignore_index)
+    classes, ignored, weights = labels_of(scores, target, weight, ignore_index)
     picked = (scores.log_softmax(1) if logits else scores).gather(1, classes).squeeze(1)
     losses = (-picked * weights).masked_fill(ignored, 0)
     return losses.sum() / weights.sum() if reduction == "mean" else reduced(losses, reduction)
@@ -28,7 +28,7 @@ def _plain_class_loss(
 def _plain_class_loss_backward(
     grad: Tensor, scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, logits: bool, reduction: str
 ) -> Tensor:
-    classes, ignored, weights = _labels(scores, target, weight, ignore_index)
+    classes, ignored, weights = labels_of(scores, target, weight, ignore_index)
     if reduction == "mean":
         weights = (weights / weights.sum()).masked_fill(ignored, 0)
     scale = (grad * weights).unsqueeze(1)
@@ -70,7 +70,7 @@ def _check_class_weight(weight: Tensor, classes: int) -> None:
         raise RuntimeError(f"expected a weight for each of the {classes} classes, got shape {list(weight.shape)}")
 
 
-def _check_target(input: Tensor, target: Tensor, weight: Tensor | None) -> None:
+def check_target(input: Tensor, target: Tensor, weight: Tensor | None) -> None:
     """Check a batch of scores against a target of class numbers."""
     if input.ndim != 2 or target.ndim != 1 or target.numel() != input.size(0):
         if not input.ndim:
@@ -108,7 +108,7 @@ def _loss_of_classes(
             raise ValueError(f"expected one target for an input without a batch, got shape {list(target.shape)}")
         batch = input.unsqueeze(0), target.reshape(1)
         return _loss_of_classes(*batch, weight, ignore_index, logits, reduction, smoothing).sum()
-    _check_target(input, target, weight)
+    check_target(input, target, weight)
     if smoothing:
         return _smoothed_cross_entropy(input, target, weight, ignore_index, reduction, smoothing)
     return ops.class_loss(input, target, weight, ignore_index, logits, reduction)
@@ -154,7 +154,7 @@ def _smoothed_cross_entropy(
     if weight is not None:
         weight = weight.to(log_probabilities.dtype)
     exact = ops.class_loss(log_probabilities, target, weight, ignore_index, False, reduction)
-    _, ignored, weights = _labels(log_probabilities, target, weight, ignore_index)
+    _, ignored, weights = labels_of(log_probabilities, target, weight, ignore_index)
     if weight is not None:
         log_probabilities = log_probabilities * weight.reshape(-1, *[1] * (scores.ndim - 2))
     uniform = -log_probabilities.mean(1).masked_fill(ignored, 0)
@@ -185,40 +185,3 @@ def cross_entropy(
             raise RuntimeError("ignore_index needs a target of class numbers, not of probabilities")
         return reduced(_soft_cross_entropy(input, target, weight, label_smoothing), reduction)
     return _loss_of_classes(input, target, weight, ignore_index, True, reduction, label_smoothing)
-
-
-@composite(forms="functional")
-def linear_cross_entropy(
-    input: Tensor,
-    linear_weight: Tensor,
-    target: Tensor,
-    *,
-    linear_bias: Tensor | None = None,
-    weight: Tensor | None = None,
-    reduction: str = "mean",
-    ignore_index: int | None = None,
-    label_smoothing: float = 0.0,
-    options: Any = None,
-) -> Tensor:
-    """`cross_entropy` of the logits of a linear layer, whose weight is `[classes, *extra, features]`.
-
-    `options` only tunes how PyTorch saves memory; here the logits are always computed whole.
-    """
-    if input.ndim not in (1, 2) or linear_weight.ndim < 2 or linear_weight.shape[-1] != input.shape[-1]:
-        raise RuntimeError(
-            "expected an input of shape [batch, features] or [features] and a linear_weight that ends in the features, "
-            f"got {list(input.shape)} and {list(linear_weight.shape)}"
-        )
-    *outputs, features = linear_weight.shape
-    if len(outputs) > 1 and input.ndim == 1:
-        raise RuntimeError("expected an input with a batch, because the linear_weight has extra dimensions")
-    if linear_bias is not None:
-        if list(linear_bias.shape) != outputs:
-            raise RuntimeError(f"expected a linear_bias of shape {outputs}, got {list(linear_bias.shape)}")
-        linear_bias = linear_bias.flatten()
-    logits = ops.linear(input, linear_weight.reshape(math.prod(outputs), features), linear_bias)
-    logits = logits.reshape(*input.shape[:-1], *outputs)
-    if ignore_index is not None and target.shape == logits.shape:
-        raise RuntimeError("ignore_index needs a target of class numbers, not of probabilities")
-    ignored = -100 if ignore_index is None else ignore_index
-    return ops.cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)

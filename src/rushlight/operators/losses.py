@@ -240,7 +240,7 @@ def _probability_grad(grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
 def probability_entropy(input: Tensor, target: Tensor) -> Tensor:
     """The cross-entropy of two probabilities, and NaN for anything else: raising here would keep the loop scalar."""
     loss = (target - 1) * maximum(log1p(-input), _LOWEST_LOG) - target * maximum(log(input), _LOWEST_LOG)
-    return loss if target * (1 - target) >= 0 else math.nan
+    return loss + (0 if target * (1 - target) >= 0 else math.nan)
 
 
 @composite(forms="functional")
