@@ -191,6 +191,15 @@ def test_evaluation_keeps_the_statistics_that_it_used():
     assert x.grad.tolist() == [[0.5], [0.5]]
 
 
+def test_constants_may_require_gradients_only_while_none_is_recorded():
+    x, constant, target = rushlight.zeros(1, 2), rushlight.ones(2, requires_grad=True), rushlight.tensor([0])
+    for call in (lambda: F.batch_norm(x, constant, constant, eps=0.0), lambda: F.nll_loss(x + 1, target, constant)):
+        with pytest.raises(RuntimeError, match="gradient"):
+            call()
+        with rushlight.no_grad():
+            assert (call() == -1).all()
+
+
 def test_sparse_gradients_are_refused():
     with pytest.raises(NotImplementedError, match="sparse"):
         F.embedding(rushlight.tensor([0]), rushlight.ones(2, 2, requires_grad=True), sparse=True)

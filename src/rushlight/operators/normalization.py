@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from rushlight._core import suggests_channels_last
+from rushlight._core import is_grad_enabled, suggests_channels_last
 from rushlight.declare import (
     Ints,
     Operand,
@@ -412,7 +412,7 @@ def _norm_with_history(
     if running_mean is None or running_var is None:
         if not measures:
             raise RuntimeError("expected running_mean and running_var, since the input's own moments are not in use")
-    elif running_mean.requires_grad or running_var.requires_grad:
+    elif (running_mean.requires_grad or running_var.requires_grad) and is_grad_enabled():
         raise RuntimeError("expected running statistics that do not require a gradient")
     if not input.numel():
         return _normalised_nothing(input, weight, bias)
