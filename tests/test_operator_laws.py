@@ -4,10 +4,10 @@ import inspect
 
 import numpy as np
 import pytest
-from rushlight.declare.registry import DECLARATIONS
 
 import rushlight
 from rushlight.declare import ops
+from rushlight.declare.registry import DECLARATIONS
 from tests.harness import RECORDS, about, assert_outcomes, for_records, invoke, lookup, outcome, significant_strides
 from tests.sampling import INEXACT
 from tests.support import (
