@@ -22,6 +22,7 @@ test: build .venv/has-test
 
 bench: build .venv/has-test
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/footprint.py
 
 lint: build .venv/has-lint
 	ruff check .

@@ -1,0 +1,104 @@
+"""Times rushlight beside PyTorch on the cases of `cases.py`, and prints PyTorch's time over ours.
+
+    python benchmarks/run.py [PATTERN ...] [--threads N]
+
+Each library has a process of its own, and the two take turns. The one that waits is suspended, so that its spinning
+threads cannot slow the other. A case counts only if both give the same result. Use a quiet machine.
+"""
+
+import argparse
+import fnmatch
+import importlib
+import multiprocessing
+import os
+import platform
+import signal
+import statistics
+import timeit
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from cases import CASES
+
+ROUND_SECONDS = 0.05
+
+
+def serve(connection, library_name, threads):
+    library = importlib.import_module(library_name)
+    if threads:
+        library.set_num_threads(threads)
+    while name := connection.recv():
+        library.manual_seed(0)
+        statement, names = CASES[name](library)
+        result = eval(statement, names).detach().double().numpy()
+        timer = timeit.Timer(statement, "import gc; gc.enable()", globals=names)
+        calls = 1
+        while (seconds := timer.timeit(calls)) < ROUND_SECONDS / 4:
+            calls *= 4
+        calls = max(1, round(calls * ROUND_SECONDS / seconds))
+        connection.send(result)
+        while connection.recv():
+            timer.timeit(calls // 4)  # wakes the threads and warms the caches
+            connection.send(timer.timeit(calls) / calls)
+
+
+class Worker:
+    def __init__(self, library_name, threads):
+        context = multiprocessing.get_context("spawn")
+        self.connection, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs, library_name, threads))
+        self.process.start()
+        theirs.close()
+
+    def ask(self, request):
+        os.kill(self.process.pid, signal.SIGCONT)
+        self.connection.send(request)
+        answer = self.connection.recv()
+        os.kill(self.process.pid, signal.SIGSTOP)
+        return answer
+
+
+def measure(name, workers, rounds):
+    """Seconds for one call in each library: the lower quartile of the rounds."""
+    ours, theirs = (worker.ask(name) for worker in workers)
+    if ours.shape != theirs.shape or np.linalg.norm(ours - theirs) > 1e-4 * np.linalg.norm(theirs):
+        raise SystemExit(f"{name}: the two libraries give different results")
+    times = [[worker.ask(True) for worker in workers] for _ in range(rounds)]
+    for worker in workers:
+        worker.connection.send(False)
+    return np.quantile(times, 0.25, axis=0)
+
+
+def processor():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="GROUP or GROUP/NAME, with wildcards")
+    parser.add_argument("--threads", type=int, default=0, help="by default, each library's own choice")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    names = [
+        name for name in CASES if any(fnmatch.fnmatch(name, p) or name.startswith(f"{p}/") for p in options.patterns)
+    ]
+    workers = [Worker(library, options.threads) for library in ("rushlight", "torch")]
+    ratios = defaultdict(list)
+    print(f"{processor():36}{'rushlight':>15}{'PyTorch':>15}  speed-up")
+    try:
+        for name in names:
+            ours, theirs = measure(name, workers, options.rounds)
+            ratios[name.partition("/")[0]].append(theirs / ours)
+            print(f"{name:36}{ours * 1e6:12.2f} us{theirs * 1e6:12.2f} us{theirs / ours:9.2f}x", flush=True)
+    finally:
+        for worker in workers:
+            worker.process.kill()
+    for group, values in ratios.items():
+        print(f"{group}: geometric mean {statistics.geometric_mean(values):.2f}x, worst {min(values):.2f}x")
+
+
+if __name__ == "__main__":
+    main()
