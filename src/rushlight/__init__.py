@@ -20,6 +20,7 @@ from rushlight.tensors.devices import get_default_device, set_default_device
 from rushlight.tensors.dtypes import can_cast, finfo, iinfo, promote_types, result_type, set_default_dtype
 from rushlight.tensors.exchange import from_dlpack, from_numpy, frombuffer, to_dlpack
 from rushlight.tensors.legacy_types import TENSOR_TYPES as _TENSOR_TYPES, set_default_tensor_type
+from rushlight.tensors.storage_dtypes import *
 
 __version__ = "0.1.0"
 
@@ -47,6 +48,18 @@ _LAZY = {
         ),
         ".amp.autocast_mode",
     ),
+    "compile": ".compiler",
+    **dict.fromkeys(
+        (
+            "are_deterministic_algorithms_enabled",
+            "get_float32_matmul_precision",
+            "is_deterministic_algorithms_warn_only_enabled",
+            "set_float32_matmul_precision",
+            "use_deterministic_algorithms",
+        ),
+        ".backends.settings",
+    ),
+    "OutOfMemoryError": ".cuda",
     "ops": ".interception.namespaces",
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),

@@ -8,13 +8,19 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
+from rushlight.compat import placeholders
+
 _IMMUTABLE_TYPE = 1 << 8
 
 
 def adopt(name: str, module: ModuleType) -> None:
-    """Enter a module under its `torch` name, and make its classes print with that."""
+    """Enter a module under its `torch` name, make its classes print with that, and add PyTorch's other names."""
     alias = "torch" + name.removeprefix("rushlight")
+    if sys.modules.get(alias) is module:
+        return
     sys.modules[alias] = module
+    if placeholders.is_listed(name):
+        placeholders.complete(module)
     for value in list(vars(module).values()):
         if isinstance(value, type) and value.__module__ == name and not value.__flags__ & _IMMUTABLE_TYPE:
             value.__module__ = alias
@@ -28,6 +34,8 @@ class AliasFinder:
         if root not in ("torch", "rushlight"):
             return None
         spec = self._find_elsewhere("rushlight" + dot + rest, path)
+        if spec is None and placeholders.is_listed(name):
+            spec = ModuleSpec(name, _ListedLoader(), is_package=True)  # type: ignore[arg-type]
         if spec is None:
             return None
         if root == "torch":
@@ -50,11 +58,18 @@ class _AdoptingLoader(SourceFileLoader):
         adopt(self.name, module)
 
 
-class _AliasLoader:
-    """Replaces the blank module that `import` made. Handing over the real one instead would overwrite its spec."""
+class _ListedLoader:
+    """Makes a module that has only the names in the tables."""
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
+
+    def exec_module(self, blank: ModuleType) -> None:
+        adopt(blank.__name__, blank)
+
+
+class _AliasLoader(_ListedLoader):
+    """Replaces the blank module that `import` made. Handing over the real one instead would overwrite its spec."""
 
     def exec_module(self, blank: ModuleType) -> None:
         sys.modules[blank.__name__] = importlib.import_module("rushlight" + blank.__name__.removeprefix("torch"))

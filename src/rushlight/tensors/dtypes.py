@@ -7,18 +7,20 @@ from typing import Any
 from rushlight import _core
 from rushlight.declare import DType, Tensor, extend
 from rushlight.declare.conversions import plain_number
+from rushlight.tensors.storage_dtypes import FLOAT8_FORMATS
 
 BUILT_IN: tuple[DType, ...] = (
     *(_core.bool, _core.uint8, _core.int8, _core.int16, _core.int32, _core.int64),
     *(_core.float16, _core.bfloat16, _core.float32, _core.float64, _core.complex64, _core.complex128),
 )
 _PARTS = {_core.complex64: _core.float32, _core.complex128: _core.float64}
-# The stored bits of the significand, and the largest exponent.
+# The stored bits of the significand, the smallest normal value and the largest value.
 _FLOAT_FORMATS = {
-    _core.float16: (10, 15),
-    _core.bfloat16: (7, 127),
-    _core.float32: (23, 127),
-    _core.float64: (52, 1023),
+    _core.float16: (10, 2.0**-14, 65504.0),
+    _core.bfloat16: (7, 2.0**-126, (2 - 2.0**-7) * 2.0**127),
+    _core.float32: (23, 2.0**-126, (2 - 2.0**-23) * 2.0**127),
+    _core.float64: (52, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023),
+    **FLOAT8_FORMATS,
 }
 
 
@@ -27,7 +29,7 @@ class _DTypeFacts:
     @property
     def is_signed(self: Any) -> bool:
         """Whether it has negative values."""
-        return self is not _core.bool and not self.name.startswith("uint")
+        return self is not _core.bool and not self.name.startswith("uint") and not self.name.endswith("fnu")
 
     def to_real(self: Any) -> DType:
         """The dtype of a complex dtype's parts; any other dtype itself."""
@@ -67,12 +69,12 @@ class finfo(_Limits):
         real = _PARTS.get(given, given)
         if real not in _FLOAT_FORMATS:
             raise TypeError(f"finfo(): expected a floating-point or complex dtype, got {given}; iinfo is for integers")
-        precision, top = _FLOAT_FORMATS[real]
+        precision, smallest, largest = _FLOAT_FORMATS[real]
         self.dtype, self.bits = real.name, 8 * real.itemsize
         self.eps: float = 2.0**-precision
-        self.max: float = (2 - self.eps) * 2.0**top
-        self.min: float = -self.max
-        self.tiny: float = 2.0 ** (1 - top)
+        self.max: float = largest
+        self.min: float = -largest if real.is_signed else smallest
+        self.tiny: float = smallest
         self.smallest_normal = self.tiny
         self.resolution = float(f"1e-{len(str(2**precision)) - 1}")
 

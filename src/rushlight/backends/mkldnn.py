@@ -1,0 +1,7 @@
+"""Intel's oneDNN, which this build does not use."""
+
+from rushlight.accelerator import is_available
+
+__all__ = ["is_available"]
+
+enabled = False

@@ -1,0 +1,35 @@
+"""Permissions to trade exactness for speed. They are remembered, and the kernels make use of none of them."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+
+_PRECISIONS = ("highest", "high", "medium")
+_settings = SimpleNamespace(deterministic=False, warn_only=False, precision="highest")
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Asks for results that are the same in every run, as they are in any case."""
+    _settings.deterministic, _settings.warn_only = bool(mode), bool(warn_only)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """The `mode` last given to `use_deterministic_algorithms`."""
+    return _settings.deterministic
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` last given to `use_deterministic_algorithms`."""
+    return _settings.warn_only
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Sets the least precision that float32 products may have. They always have the highest."""
+    if precision not in _PRECISIONS:
+        raise ValueError(f"set_float32_matmul_precision(): expected one of {_PRECISIONS}, got {precision!r}")
+    _settings.precision = precision
+
+
+def get_float32_matmul_precision() -> str:
+    """The precision last set."""
+    return _settings.precision

@@ -1,0 +1,62 @@
+"""The names of PyTorch's that libraries mention and that rushlight's own packages do not define.
+
+Modules are given without the leading `torch.`. One that does not exist is made, and so are the packages above it.
+"""
+
+# Names that exist so that a library can be imported, and raise when they are used: feature, module, names.
+ABSENT = {
+    "distributed training": {
+        "distributed": "ProcessGroup ReduceOp Work all_gather all_gather_into_tensor all_gather_object all_reduce "
+        "all_to_all_single barrier broadcast broadcast_object_list destroy_process_group get_backend get_rank "
+        "get_world_size init_process_group new_group reduce",
+        "distributed.device_mesh": "DeviceMesh init_device_mesh",
+        "distributed.fsdp": "FSDPModule FullyShardedDataParallel",
+        "distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard distribute_tensor",
+        "nn.parallel": "DistributedDataParallel",
+        "nn.parallel.distributed": "DistributedDataParallel",
+    },
+    "the CUDA device": {
+        "cuda": "CUDAGraph Event Stream StreamContext graph",
+    },
+    "graph capture": {
+        "": "SymBool SymFloat SymInt",
+        "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
+        "_dynamo.eval_frame": "OptimizedModule",
+        "_subclasses": "FakeTensor FakeTensorMode",
+        "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
+        "export": "Dim ExportedProgram export",
+        "fx": "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace",
+        "fx.proxy": "Proxy",
+    },
+    "TorchScript": {
+        "jit": "RecursiveScriptModule ScriptFunction ScriptModule TracedModule freeze load save trace trace_module",
+    },
+    "ONNX export": {"onnx": "export"},
+    "FlexAttention": {
+        "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask "
+        "flex_attention",
+    },
+    "the profiler": {"profiler": "ProfilerActivity profile schedule"},
+    "probability distributions": {
+        "distributions": "AffineTransform Distribution Independent NegativeBinomial Normal StudentT "
+        "TransformedDistribution",
+        "distributions.constraints": "",
+        "distributions.relaxed_bernoulli": "RelaxedBernoulli",
+        "distributions.wishart": "Wishart",
+    },
+    "Fourier transforms": {"fft": "fft ifft"},
+    "matrix decompositions": {"": "svd_lowrank"},
+}
+
+# Private and legacy names that work: module, name, and what it is, as `module:name` within rushlight.
+ALIASES = {
+    "": {"_assert": "compat.private:require", "_check": "compat.private:check"},
+    "_dynamo": {
+        name: f"compiler:{name}"
+        for name in ("allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset")
+    }
+    | dict.fromkeys(("graph_break", "mark_dynamic", "mark_static", "mark_static_address"), "compat.private:hint"),
+    "fx": {"wrap": "compiler:allow_in_graph"},
+    "fx._symbolic_trace": {"is_fx_tracing": "compiler:is_compiling"},
+    "onnx": {"is_in_onnx_export": "compiler:is_exporting"},
+}
