@@ -48,7 +48,6 @@ _LAZY = {
         ),
         ".amp.autocast_mode",
     ),
-<<<<<<< Updated upstream
     "compile": ".compiler",
     **dict.fromkeys(
         (
@@ -61,9 +60,7 @@ _LAZY = {
         ".backends.settings",
     ),
     "OutOfMemoryError": ".cuda",
-=======
     "GradScaler": ".amp.grad_scaler",
->>>>>>> Stashed changes
     "ops": ".interception.namespaces",
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),
