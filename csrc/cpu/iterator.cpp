@@ -111,7 +111,11 @@ class Tiling {
     }
   }
 
-  int64_t grain() const { return count == 1 || serial_ ? count : grain_for(columns * rows); }
+  // Calls `body(begin, end)` on ranges that cover the tiles.
+  void share_out(const auto& body) const {
+    if (serial_ || count == 1) return body(0, count);
+    parallel_for(count, grain_for(columns * rows), body);
+  }
 
   int64_t columns, rows, count;
 
@@ -129,7 +133,7 @@ void run_copy(const Operand& to, const Operand& from) {
   if (nest.empty) return;
   const Converter convert = to.type == from.type ? mover(to.item_size) : converter(to.type, from.type);
   const Tiling tiling(nest, nest.strides[0][1] > from.item_size ? 4096 : 16384);
-  parallel_for(tiling.count, tiling.grain(), [&](int64_t begin, int64_t end) {
+  tiling.share_out([&](int64_t begin, int64_t end) {
     tiling.for_each(operands, begin, end, [&](const Block* blocks, int64_t columns, int64_t rows) {
       convert(blocks[0], blocks[1], columns, rows);
     });
@@ -157,7 +161,7 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
   }
   const Tiling tiling(nest, widest ? kBufferBytes / widest : 8192);
 
-  parallel_for(tiling.count, tiling.grain(), [&](int64_t begin, int64_t end) {
+  tiling.share_out([&](int64_t begin, int64_t end) {
     alignas(64) char buffers[kMaxLoopOperands][kBufferBytes];
     struct {
       const char* source = nullptr;
