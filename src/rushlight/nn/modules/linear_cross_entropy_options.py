@@ -11,7 +11,10 @@ __all__ = ["LinearCrossEntropyOptions"]
 
 @dataclass(frozen=True)
 class LinearCrossEntropyOptions:
-    """How PyTorch is to split a batch so as to save memory. The loss is the same; here the batch is never split."""
+    """How to cut a batch into chunks, to save memory.
+
+    Every `acc_policy` is met by computing in float32 at least, and the graph may always be retained.
+    """
 
     allow_retain_graph: bool = False
     batch_chunk_size: int | None = None

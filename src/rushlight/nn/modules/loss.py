@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from rushlight import Tensor
 from rushlight.nn import functional as F
@@ -25,7 +25,6 @@ __all__ = [
     "KLDivLoss",
     "L1Loss",
     "LinearCrossEntropyLoss",
-    "LinearCrossEntropyOptions",
     "MSELoss",
     "MarginRankingLoss",
     "MultiLabelMarginLoss",
@@ -146,19 +145,6 @@ class CrossEntropyLoss(_WeightedLoss):
         return F.cross_entropy(
             input, target, self.weight, None, self.ignore_index, None, self.reduction, self.label_smoothing
         )
-
-
-class LinearCrossEntropyOptions(NamedTuple):
-    """How `linear_cross_entropy` cuts a batch into chunks.
-
-    Every `acc_policy` is met by computing in float32 at least, and the graph may always be retained.
-    """
-
-    allow_retain_graph: bool = False
-    batch_chunk_size: int | None = None
-    chunking_method: str | None = "auto"
-    acc_policy: str = "auto"
-    acc_dtype: Any = None
 
 
 class LinearCrossEntropyLoss(_WeightedLoss):
