@@ -12,10 +12,12 @@ demo: build
 	$(BIN)/python -m rushlight examples/train_gpt.py
 
 # The libraries and stubs are put beside the Python source, so that editing Python needs no rebuild.
+# It is byte-compiled as pip would do it, since an environment may forbid writing bytecode on import.
 build: .venv/has-tools
 	@test -f build/release/build.ninja || $(CMAKE) -S . -B build/release
 	cmake --build build/release
 	@cmake --install build/release --prefix src > /dev/null
+	@$(BIN)/python -m compileall -q src
 
 test: build .venv/has-test
 	$(BIN)/python -m pytest -q -n auto
