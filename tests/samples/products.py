@@ -55,7 +55,11 @@ SAMPLES = [
         "mm",
         [Call(T(3, 4), T(4, 2)), Call(T(3, 4), T(4, 2, order=COLUMNS)), Call(T(2, 0), T(0, 3))],
         dtypes=NUMBERS,
-        raises=[Call(T(3), T(3, 2)), Call(T(2, 2, dtype="bool"), T(2, 2, dtype="bool"))],
+        raises=[
+            Call(T(3), T(3, 2)),
+            Call(T(2, 2), T(2, 2), out=T(2, 2, dtype="float64")),
+            Call(T(2, 2, dtype="bool"), T(2, 2, dtype="bool")),
+        ],
     ),
     Samples("bmm", [Call(T(2, 3, 4), T(2, 4, 2))], dtypes=NUMBERS, raises=[Call(T(2, 3, 4), T(1, 4, 2))]),
     Samples("mv", [Call(T(3, 4), T(4))], dtypes=NUMBERS, raises=[Call(T(3, 4), T(4, 1))]),

@@ -52,6 +52,7 @@ def _right_grad(grad: Tensor, input: Tensor, other_geometry: Geometry) -> Tensor
 @primitive(
     native=True,
     forms="function method out linalg",
+    refuses_cast=True,
     grads={"input": _left_grad, "other": _right_grad},
     node="MmBackward0",
 )
@@ -70,6 +71,7 @@ def _linear_weight_grad(grad: Tensor, input: Tensor, weight_shape: tuple[int, ..
 @primitive(
     native=True,
     forms="functional out",
+    refuses_cast=True,
     grads={"input": _linear_input_grad, "weight": _linear_weight_grad, "bias": lambda grad: grad},
     node="AddmmBackward0",
 )
@@ -98,6 +100,7 @@ def _check_one_dtype(first: Tensor, *others: Tensor) -> None:
 
 @primitive(
     forms="function method out",
+    refuses_cast=True,
     grads={
         "input": lambda grad, mat2, input_geometry: _left_grad(grad, mat2, input_geometry),
         "mat2": lambda grad, input, mat2_geometry: _right_grad(grad, input, mat2_geometry),
@@ -111,6 +114,7 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 
 @primitive(
     forms="function method out",
+    refuses_cast=True,
     grads={"input": lambda grad, mat2: grad @ mat2.mH, "mat2": lambda grad, input: input.mH @ grad},
 )
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
@@ -121,6 +125,7 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 
 @primitive(
     forms="function method out",
+    refuses_cast=True,
     grads={"input": lambda grad, vec: grad.outer(vec.conj()), "vec": lambda grad, input: grad @ input.conj()},
 )
 def mv(input: Tensor, vec: Tensor) -> Tensor:
@@ -131,6 +136,7 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 
 @primitive(
     forms="function method out",
+    refuses_cast=True,
     grads={"input": lambda grad, tensor: grad * tensor.conj(), "tensor": lambda grad, input: grad * input.conj()},
 )
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
@@ -139,7 +145,7 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
     return input @ tensor
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", refuses_cast=True)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """The dot product of the conjugate of `input` with `other`."""
     return input.conj().dot(other)
@@ -154,7 +160,7 @@ def linalg_vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (x.conj() * y).sum(dim)
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", refuses_cast=True)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The dot product of every row of `input` with every row of `other`. A 0-dimensional tensor only scales."""
     if input.ndim == 0 or other.ndim == 0:
@@ -204,6 +210,7 @@ def _add_product(input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: A
 
 @primitive(
     forms="function method inplace out",
+    refuses_cast=True,
     grads={
         "input": lambda grad, beta: _scaled(grad, beta.conjugate()),
         "mat1": lambda grad, mat2, mat1_geometry, alpha: _scaled(
@@ -222,6 +229,7 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Scalar = 1, alpha:
 
 @primitive(
     forms="function method inplace out",
+    refuses_cast=True,
     grads={
         "input": lambda grad, beta: _scaled(grad, beta.conjugate()),
         "batch1": lambda grad, batch2, alpha: _scaled(grad @ batch2.mH, alpha.conjugate()),
@@ -234,7 +242,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, 
     return _add_product(input, batch1, batch2, beta, alpha)
 
 
-@composite(forms="function method inplace out")
+@composite(forms="function method inplace out", refuses_cast=True)
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """`addmm` with the sum of the products of two batches of matrices."""
     _check_factors(batch1, batch2, 3, 3)
@@ -243,7 +251,7 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, a
     return input.addmm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta=beta, alpha=alpha)
 
 
-@composite(forms="function method inplace inplace_function out")
+@composite(forms="function method inplace inplace_function out", refuses_cast=True)
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """`addmm` with the product of a matrix and a vector."""
     _check_factors(mat, vec, 2, 1)
@@ -277,7 +285,7 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return (left * right).reshape([block * size for block, size in zip(blocks, within, strict=True)])
 
 
-@composite(forms="linalg out")
+@composite(forms="linalg out", refuses_cast=True)
 def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products of the vectors of three elements along `dim`. The other dimensions broadcast."""
     _check_one_dtype(input, other)
@@ -291,7 +299,7 @@ def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     return ops.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim)
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", refuses_cast=True)
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """As `linalg.cross`, but `dim` defaults to the first dimension of size 3."""
     if dim is None:
