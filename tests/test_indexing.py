@@ -275,6 +275,9 @@ def test_out_is_refused_only_where_it_certainly_overlaps_an_input():
     assert frame.tolist() == [[0, 1, 0, 0], [4, 5, 4, 4]]
     with pytest.raises(RuntimeError, match="shares memory"):
         rushlight.cat([frame[1:], frame[:1]], out=frame)
+    with pytest.raises(RuntimeError, match="shares memory"):
+        rushlight.gather(frame[1], 0, frame[0, 1:], out=frame[0, :1])
+    assert frame.tolist() == [[0, 1, 0, 0], [4, 5, 4, 4]]
 
 
 def test_gather_refuses_an_out_of_another_dtype():

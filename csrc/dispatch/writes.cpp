@@ -66,6 +66,10 @@ void deliver_one(Tensor* result, Tensor* destination, const Call& call) {
   if (result->sizes != destination->sizes) {
     require(!call.in_place, "a result of shape ", result->sizes, " does not fit in place into shape ",
             destination->sizes);
+    if (call.op->refuses_overlap)
+      call.for_each_tensor([&](Tensor* input, int) {
+        require(input->storage != destination->storage, "cannot resize out=, which shares memory with an input");
+      });
     if (destination->numel)
       check_status(
           PyErr_WarnEx(PyExc_UserWarning, "an out= tensor that had elements was resized to fit the result", 1));

@@ -12,6 +12,8 @@ SAMPLES = [
             Call(T(4, 3), at([3, 0], "int32")),
             Call(T(4, 3), [3, -1, 0]),
             Call(T(4, 3), []),
+            Call(T(3, 2, 3, 4, order=CHANNELS_LAST), [2, 0]),
+            Call(T(3, 2, 4, order=(0, 2, 1)), index(2, 2, below=3)),
             Call(T(4, 3), range(2)),
             Call(T(3, 4, 5), (index(2, 1, below=3), ALL_OF, index(3, below=5, low=-5))),
             Call(T(3, 4, 5), (ALL_OF, index(2, 1, below=4), index(3, below=5))),

@@ -127,7 +127,7 @@ def repeat(input: Tensor, repeats: Shape) -> Tensor:
 @composite
 def tile(input: Tensor, dims: Shape) -> Tensor:
     """`repeat`, where leading counts of one may be left out."""
-    return input.repeat((1,) * (input.ndim - len(dims)) + dims)
+    return input.repeat((1,) * (input.ndim - len(dims)) + tuple(dims))
 
 
 def _check_output_size(total: int, output_size: int | None) -> None:

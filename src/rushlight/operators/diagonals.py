@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Unpack
 
-from rushlight.declare import Options, Tensor, composite, int32, int64, kernels, ops, primitive, view
+from rushlight.declare import Ints, Options, Tensor, composite, int32, int64, kernels, ops, primitive, view
 from rushlight.operators.shapes import distinct_dims, tensor_arguments
 
 
-def _diagonal_grad(grad: Tensor, input_shape: tuple[int, ...], offset: int, dim1: int, dim2: int) -> Tensor:
+def _diagonal_grad(grad: Tensor, input_shape: Ints, offset: int, dim1: int, dim2: int) -> Tensor:
     whole = grad.new_zeros(input_shape)
     whole.diagonal(offset, dim1, dim2).copy_(grad)
     return whole
@@ -114,7 +114,7 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 
 
 def _triangle_indices(row: int, col: int, offset: int, upper: bool, options: Options) -> Tensor:
-    dtype = options["dtype"] or int64
+    dtype = options["dtype"] = options["dtype"] or int64
     if row < 0 or col < 0 or dtype not in (int32, int64):
         raise RuntimeError(f"expected sizes of 0 or more and dtype int32 or int64, got {row}, {col} and {dtype}")
     # Only the rows that hold part of the triangle are visited.
@@ -125,7 +125,7 @@ def _triangle_indices(row: int, col: int, offset: int, upper: bool, options: Opt
     counts = col - starts if upper else (rows + offset + 1).clamp(0, col)
     owner = ops.repeat_interleave(counts)
     columns = ops.arange(owner.numel(), device="cpu") + (starts + counts - counts.cumsum(0))[owner]
-    return ops.empty((2, owner.numel()), **{**options, "dtype": dtype}).copy_(ops.stack((owner + first, columns)))
+    return ops.empty((2, owner.numel()), **options).copy_(ops.stack((owner + first, columns)))
 
 
 @composite(forms="function")

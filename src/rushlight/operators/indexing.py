@@ -115,7 +115,7 @@ def _as_slices(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tens
         if number and dim > end:
             place = 0
         if index.dtype is int64 or index.dtype is int32:
-            vectors = (index,)
+            vectors: Tensors = (index,)
         elif index.dtype not in _MASKS:
             raise IndexError(f"expected an index of dtype int64, int32 or bool, got {index.dtype}")
         else:
@@ -160,6 +160,13 @@ def _index_grad(grad: Tensor, input_shape: tuple[int, ...], indices: Tensors, di
 def index(input: Tensor, indices: Tensors, dims: Ints | None = None) -> Tensor:
     """The elements that `indices` select. Each applies from its entry in `dims`; by default they come first."""
     table, dim, positions, shape = _locate(input, indices, dims)
+    if dim == 0 and not table.is_contiguous() and table.ndim > 2 and all(strides := table.stride()[1:]):
+        # Whole slices keep their order in memory, so a batch of channels-last images stays one.
+        order = sorted(range(-len(strides), 0), key=strides.__getitem__, reverse=True)
+        leading = range(positions.ndim)
+        stored = input.new_empty([shape[d] for d in (*leading, *order)])
+        kernels.gather(stored, table.permute(0, *order), positions, 0, True)
+        return stored.movedim(sorted(order), order)
     out = output(shape, input.dtype, input)
     kernels.gather(out, table, positions, dim, True)
     return out
