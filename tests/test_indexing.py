@@ -261,6 +261,7 @@ def test_numpy_scalars_and_arrays_as_subscripts():
     tensor = rushlight.arange(6).view(3, 2)
     assert tensor[np.int8(1), np.array(1)].item() == 3
     assert tensor[np.array([2, 0], dtype=np.int16), np.int64(1)].tolist() == [5, 1]
+    assert tensor[np.array([2], dtype=np.uint16), np.array([1], dtype=np.uint64)].tolist() == [5]
     assert tensor[list(np.array([2, 0]))].tolist() == [[4, 5], [0, 1]]
 
 

@@ -145,12 +145,16 @@ RL_RULE(stack) {
   static Supplied unsqueeze("unsqueeze"), cat("cat");
   const std::span<PyObject*> parts = items_of(call.args[0]);
   require(!parts.empty(), "expected at least one tensor");
-  const Ref layers = tuple_of(parts.size(), [&](int64_t i) {
-    require(as_tensor(parts[i])->sizes == as_tensor(parts[0])->sizes, "expected every tensor to have shape ",
-            as_tensor(parts[0])->sizes, ", got ", as_tensor(parts[i])->sizes, " at position ", i);
-    return unsqueeze(parts[i], call.args[1]);
-  });
-  return cat(layers, call.args[1]);
+  Dims sizes = as_tensor(parts[0])->sizes;
+  for (PyObject* part : parts)
+    require(as_tensor(part)->sizes == sizes, "expected every tensor to have shape ", sizes, ", got ",
+            as_tensor(part)->sizes);
+  const int dim = wrap_dim(call.integer(1), sizes.size() + 1);
+  const Scoped off(call.thread.layers_off, kOffInRules);
+  if (dim == sizes.size())
+    return cat(tuple_of(parts.size(), [&](int64_t i) { return unsqueeze(parts[i], call.args[1]); }), call.args[1]);
+  sizes.insert(dim, parts.size());
+  return ops::view(cat(call.args[0], py_int(dim)), tuple_of_ints(sizes));
 }
 
 }  // namespace

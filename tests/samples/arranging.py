@@ -12,7 +12,14 @@ BAD_PILES = [Call([]), Call([T(2), T(2, 2, 2, 2)])]
 SAMPLES = [
     Samples(
         "stack",
-        [*PILES, Call([T(2, 3), T(2, 3), T(2, 3)], -1), Call([T(2, 0)], dim=1)],
+        [
+            *PILES,
+            Call([T(2, 3), T(2, 3), T(2, 3)], -1),
+            Call([T(2, 0)], dim=1),
+            Call([T(0), T(0)]),
+            Call([T(3, 2, 2, order=(1, 2, 0))] * 2),
+            Call([T(2, 3, 2, 2, order=CHANNELS_LAST)] * 2),
+        ],
         raises=[*BAD_PILES, Call([T(2)], 2), Call([T(0), T(2)])],
     ),
     Samples("hstack", [*PILES, Call([T(2), T()])], raises=BAD_PILES),

@@ -12,6 +12,7 @@ def scatters(*more, **keywords):
     return [
         Call(T(3, 4, distinct=True), 0, index(5, 4, below=3), T(5, 4, low=-2.9, distinct=True), *more, **keywords),
         Call(T(2, 3, 4), -1, index(2, 2, 3, below=4), T(2, 2, 3), *more, **keywords),
+        Call(T(2, 3, order=(1, 0)), 1, at([[2], [0]]), T(2, 1), *more, **keywords),
         Call(T(4), 0, at([3, 0, 3]), T(3), *more, **keywords),
         Call(T(), 0, at(0), T(), *more, **keywords),
         Call(T(3, 2), 0, index(0, 2, below=3), T(0, 2), *more, **keywords),
@@ -22,7 +23,7 @@ def slices(*more, **keywords):
     return [
         Call(T(4, 3), 0, at([3, 0, 3]), T(3, 3), *more, **keywords),
         Call(T(2, 3, 2), -2, index(5, below=3), T(2, 5, 2), *more, **keywords),
-        Call(T(3, 4), 1, at(2), T(3, 1), *more, **keywords),
+        Call(T(3, 4, order=(1, 0)), 1, at(2), T(3, 1), *more, **keywords),
         Call(T(3, 2), 0, index(0, below=3), T(0, 2), *more, **keywords),
         Call(T(), 0, at([0]), T(), *more, **keywords),
     ]

@@ -152,7 +152,7 @@ SAMPLES = [
         "masked_scatter",
         [
             Call(T(3, 4), mask(3, 4), T(12)),
-            Call(T(3, 4), mask(4), T(4, 4)),
+            Call(T(3, 4, order=(1, 0)), mask(4), T(4, 4)),
             Call(T(4), mask(2, 4), T(8)),
             Call(T(), at(True, "bool"), T()),
         ],

@@ -30,6 +30,7 @@ SAMPLES = [
             Call(math.inf),
             Call(math.nan),
             Call(0, 1, 1e-30),
+            Call(2**70, 2**70 + 2),
             Call(3j),
             Call(3, dtype=Named("bool")),
             Call(0, 4, 0.5, dtype=Named("int64")),

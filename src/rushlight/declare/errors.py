@@ -7,7 +7,12 @@ from typing import Any
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.extending import supply
 
-_NAMED_TYPES = (RuntimeError, IndexError, ValueError, TypeError, NotImplementedError, OverflowError)
+
+class IndexRangeError(IndexError, RuntimeError):
+    """An index that does not fit. PyTorch raises one base or the other, by operator and memory layout."""
+
+
+_NAMED_TYPES = (RuntimeError, IndexError, IndexRangeError, ValueError, TypeError, NotImplementedError, OverflowError)
 _EXPECTED = {
     "Tensor": "a tensor",
     "Mask": "a bool tensor",

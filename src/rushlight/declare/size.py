@@ -64,5 +64,5 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     for shape in shapes:
         common = _core.broadcast_pair(common, (shape,) if isinstance(shape, int) else shape)
     if common and min(common) < 0:
-        raise RuntimeError(f"sizes cannot be negative, got {list(common)}")
+        raise ValueError(f"sizes cannot be negative, got {list(common)}")
     return tuple.__new__(Size, common)

@@ -23,6 +23,7 @@ from rushlight.declare import (
     wrap_dim,
 )
 from rushlight.declare import bool as bool_
+from rushlight.declare.errors import IndexRangeError
 
 # The modes of the scatter kernel.
 REPLACE, ADD, MULTIPLY, MAXIMUM, MINIMUM = range(5)
@@ -32,10 +33,6 @@ _MODES = {
     **dict.fromkeys(("amax", "max"), MAXIMUM),
     **dict.fromkeys(("amin", "min"), MINIMUM),
 }
-
-
-class IndexRangeError(IndexError, RuntimeError):
-    """An index outside its dimension. PyTorch raises one base or the other, by operator and memory layout."""
 
 
 def combine_into(table: Tensor, items: Tensor, index: Tensor, dim: int, from_end: bool, mode: int) -> None:
@@ -54,6 +51,12 @@ def combine_into(table: Tensor, items: Tensor, index: Tensor, dim: int, from_end
     copy_slots(wide, table)
     kernels.scatter(wide, items.float(), index, dim, from_end, mode)
     copy_slots(table, wide)
+
+
+def updated_contiguously(input: Tensor) -> Tensor:
+    """`input` in an in-place call, and otherwise a contiguous copy."""
+    out = updated(input)
+    return out if out is input else out.contiguous()
 
 
 def _ranked(tensor: Tensor) -> Tensor:
@@ -164,13 +167,13 @@ def _scatter(input: Tensor, dim: int, index: Tensor, src: Tensor, mode: int, sta
     dim = wrap_dim(dim, input.ndim)
     check_same_dtype(input, src)
     if not index.numel():
-        return updated(input)
+        return updated_contiguously(input)
     _check_index_dtype(index)
     _check_fits(index, "the input", input, dim)
     if src.shape != index.shape:
         _check_fits(index, "the source", src, None)
         src = _corner(src, index.shape)
-    out = updated(input)
+    out = updated_contiguously(input)
     if start is not None:
         _write(out, input.new_full((), start).expand(index.shape), index, dim, REPLACE)
     _write(out, src, index, dim, mode)
@@ -366,7 +369,7 @@ def _check_source(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Non
 def _write_slices(input: Tensor, dim: int, index: Tensor, source: Tensor, mode: int) -> Tensor:
     dim = wrap_dim(dim, input.ndim)
     _check_source(input, dim, index, source)
-    out = updated(input)
+    out = updated_contiguously(input)
     _write(out, _ranked(source), _ranked(index), dim, mode)
     return out
 

@@ -30,7 +30,7 @@ from rushlight.declare import (
     updated,
 )
 from rushlight.declare import bool as bool_
-from rushlight.operators.gathering import ADD, REPLACE, check_same_dtype, combine_into
+from rushlight.operators.gathering import ADD, REPLACE, check_same_dtype, combine_into, updated_contiguously
 
 # An index says where to go along an axis of the input: (positions, size of the axis, its stride).
 _Axis = tuple[Tensor, int, int]
@@ -218,6 +218,8 @@ def _entries(key: Any) -> tuple[Any, ...]:
 def _as_index(entry: Any) -> Any:
     """An entry of a subscript as a tensor, or as an int if it is one position."""
     if not isinstance(entry, Tensor):
+        if getattr(getattr(entry, "dtype", None), "kind", "") == "u" and entry.itemsize > 1:
+            entry = entry.astype("int64")  # NumPy's wide unsigned integers, which no tensor holds
         if isinstance(entry, (list, bool)) or hasattr(entry, "__array__") or isinstance(entry, Sequence):
             entry = ops.tensor(entry, device="cpu")
             if entry.dtype is not int64 and entry.dtype not in _MASKS:
@@ -392,7 +394,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     _check_bools(mask)
     check_same_dtype(input, source)
     shape = broadcast_shapes(input.shape, mask.shape)
-    out = updated(input) if shape == input.shape else input.expand(shape).clone()
+    out = updated_contiguously(input if shape == input.shape else input.expand(shape))
     if not out.is_meta:
         table, dim, positions, (count,) = _locate(out, (mask.expand(shape),), None)
         if count > source.numel():

@@ -22,6 +22,8 @@ from rushlight.declare import (
 )
 from rushlight.declare import bool as bool_
 
+_LIMIT = 2**63
+
 
 def _count(start: Any, end: Any, step: Any) -> int:
     if not (math.isfinite(start) and math.isfinite(end)) or not (step > 0 or step < 0):
@@ -30,7 +32,7 @@ def _count(start: Any, end: Any, step: Any) -> int:
         raise RuntimeError(f"a step of {step} leads away from {end}, starting at {start}")
     span = end - start
     count = -(-span // step) if isinstance(span + step, int) else span / step
-    if not count < 2**63:
+    if not count < _LIMIT:
         raise RuntimeError(f"there are too many steps of {step} from {start} to {end}")
     return math.ceil(count)
 
@@ -48,10 +50,11 @@ def _arange(start: Any, end: Any, step: Any, options: Options) -> Tensor:
         raise NotImplementedError(
             f"expected real numbers and an integer or floating dtype, got {start}, {end}, {step} and {dtype}"
         )
-    count = end - start if kind is int and step == 1 and 0 <= end - start < 2**63 else _count(start, end, step)
+    if not (dtype.is_floating_point or (-_LIMIT <= start < _LIMIT and -_LIMIT <= end <= _LIMIT and abs(step) < _LIMIT)):
+        error = OverflowError if kind is int else RuntimeError
+        raise error(f"expected numbers that fit in 64-bit integers, got {start}, {end} and {step}")
+    count = end - start if kind is int and step == 1 and 0 <= end - start < _LIMIT else _count(start, end, step)
     if kind is float and not dtype.is_floating_point:
-        if not max(abs(start), abs(end), abs(step)) < 2**63:
-            raise RuntimeError(f"expected numbers that fit in {dtype}, got {start}, {end} and {step}")
         start, step = int(start), int(step)
         if dtype is int64:
             if not step:
