@@ -2,6 +2,7 @@
 #include <array>
 
 #include "cpu/iterator.h"
+#include "cpu/simd.h"
 
 #ifdef __F16C__
 #include <immintrin.h>
@@ -34,19 +35,41 @@ void convert_run(char* to, const char* from, int64_t count) {
 // Strided operands go through `mover` and a buffer, so that each pair of types costs only one loop.
 [[gnu::noinline]] void convert_block(Block to, Block from, int64_t columns, int64_t rows, int to_size, int from_size,
                                      void (*run)(char*, const char*, int64_t)) {
-  constexpr int64_t kPiece = kBufferBytes / 16;
+  if (to.column_stride == to_size && from.column_stride == from_size) {
+    if (to.row_stride == columns * to_size && from.row_stride == columns * from_size)
+      return run(to.data, from.data, columns * rows);
+    for (int64_t row = 0; row < rows; ++row)
+      run(to.data + row * to.row_stride, from.data + row * from.row_stride, columns);
+    return;
+  }
   alignas(64) char gathered[kBufferBytes], converted[kBufferBytes];
-  const bool gathers = from.column_stride != from_size, scatters = to.column_stride != to_size;
-  if (!gathers && !scatters && to.row_stride == columns * to_size && from.row_stride == columns * from_size)
-    return run(to.data, from.data, columns * rows);
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; column += kPiece) {
-      const int64_t count = std::min(kPiece, columns - column);
-      char* source = from.data + row * from.row_stride + column * from.column_stride;
-      char* target = to.data + row * to.row_stride + column * to.column_stride;
-      if (gathers) mover(from_size)({gathered, from_size, 0}, {source, from.column_stride, 0}, count, 1);
-      run(scatters ? converted : target, gathers ? gathered : source, count);
-      if (scatters) mover(to_size)({target, to.column_stride, 0}, {converted, to_size, 0}, count, 1);
+  const int64_t capacity = kBufferBytes / std::max(to_size, from_size);
+  const int64_t width = std::min(columns, capacity / std::min<int64_t>(rows, 16)), height = capacity / width;
+  for (int64_t row = 0; row < rows; row += height) {
+    for (int64_t column = 0; column < columns; column += width) {
+      const int64_t across = std::min(width, columns - column), down = std::min(height, rows - row);
+      mover(from_size)({gathered, from_size, across * from_size}, from.at(column, row), across, down);
+      run(converted, gathered, across * down);
+      mover(to_size)(to.at(column, row), {converted, to_size, across * to_size}, across, down);
+    }
+  }
+}
+
+// Moves squares through registers, so that both sides are touched in whole runs. The last squares overlap their
+// neighbours.
+template <class Item, int kSide>
+void transpose_block(Block to, Block from, int64_t columns, int64_t rows) {
+  using Vector = simd::Vector<Item, kSide>;
+  for (int64_t next_column = 0; next_column < columns; next_column += kSide) {
+    for (int64_t next_row = 0; next_row < rows; next_row += kSide) {
+      const int64_t column = std::min(next_column, columns - kSide), row = std::min(next_row, rows - kSide);
+      Vector square[kSide];
+      RL_UNROLL
+      for (int i = 0; i < kSide; ++i)
+        square[i] = load<Vector>(from.data + (column + i) * from.column_stride + row * sizeof(Item));
+      simd::transpose(square);
+      RL_UNROLL
+      for (int i = 0; i < kSide; ++i) store(to.data + (row + i) * to.row_stride + column * sizeof(Item), square[i]);
     }
   }
 }
@@ -54,6 +77,12 @@ void convert_run(char* to, const char* from, int64_t count) {
 template <class Item>
 void move_block(Block to, Block from, int64_t columns, int64_t rows) {
   constexpr int64_t kSize = sizeof(Item);
+  if constexpr (kSize <= 8) {
+    constexpr int kSide = kSize >= 4 ? simd::kLanes<Item> : 16 / kSize;
+    if (to.column_stride == kSize && from.row_stride == kSize && from.column_stride > kSize &&
+        std::min(columns, rows) >= kSide)
+      return transpose_block<Item, kSide>(to, from, columns, rows);
+  }
   if (columns <= 4 && rows > 16)  // the longer loop goes inside
     return move_block<Item>({to.data, to.row_stride, to.column_stride},
                             {from.data, from.row_stride, from.column_stride}, rows, columns);

@@ -1,6 +1,9 @@
 #include "cpu/iterator.h"
 
+#include <optional>
+
 #include "cpu/parallel.h"
+#include "cpu/scratch.h"
 
 namespace rushlight::cpu {
 
@@ -68,7 +71,7 @@ bool may_overlap(const Nest& nest) {
   return false;
 }
 
-// Cuts the two innermost dimensions into tiles of at most `capacity` elements.
+// Cuts the two innermost dimensions into tiles of at most `capacity` elements, or into squares for a transpose.
 class Tiling {
  public:
   Tiling(Nest& nest, int64_t capacity) : columns(nest.sizes[0]), rows(nest.sizes[1]), nest_(nest) {
@@ -79,9 +82,8 @@ class Tiling {
       serial_ = true;
     } else if (columns * rows > capacity || nest.ndim > 2) {
       const bool transposed = pair_with_transposed(nest);
-      columns = std::min(columns, transposed ? std::max<int64_t>(32, std::min<int64_t>(capacity, 4096) /
-                                                                         std::min<int64_t>(nest.sizes[1], 64))
-                                             : capacity);
+      if (transposed) capacity = kSide * kSide;
+      columns = std::min(columns, transposed ? capacity / std::min(nest.sizes[1], kSide) : capacity);
       rows = std::min(nest.sizes[1], capacity / columns);
       across_ = ceil_div(nest.sizes[0], columns);
       down_ = ceil_div(nest.sizes[1], rows);
@@ -120,6 +122,8 @@ class Tiling {
   int64_t columns, rows, count;
 
  private:
+  static constexpr int64_t kSide = 128;  // long enough for the prefetcher, and a tile still fits in L2
+
   const Nest& nest_;
   int64_t across_ = 1, down_ = 1;
   bool serial_ = false;
@@ -132,7 +136,7 @@ void run_copy(const Operand& to, const Operand& from) {
   Nest nest(operands);
   if (nest.empty) return;
   const Converter convert = to.type == from.type ? mover(to.item_size) : converter(to.type, from.type);
-  const Tiling tiling(nest, nest.strides[0][1] > from.item_size ? 4096 : 16384);
+  const Tiling tiling(nest, 16384);
   tiling.share_out([&](int64_t begin, int64_t end) {
     tiling.for_each(operands, begin, end, [&](const Block* blocks, int64_t columns, int64_t rows) {
       convert(blocks[0], blocks[1], columns, rows);
@@ -162,7 +166,10 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
   const Tiling tiling(nest, widest ? kBufferBytes / widest : 8192);
 
   tiling.share_out([&](int64_t begin, int64_t end) {
-    alignas(64) char buffers[kMaxLoopOperands][kBufferBytes];
+    alignas(64) char small[kMaxLoopOperands * kBufferBytes];
+    const int64_t bytes = std::max(kBufferBytes, ceil_div(tiling.columns * tiling.rows * widest, 64) * 64);
+    std::optional<Scratch<char>> large;
+    char* const room = bytes == kBufferBytes ? small : large.emplace(count * bytes).data();
     struct {
       const char* source = nullptr;
       int64_t columns = 0, rows = 0;
@@ -172,19 +179,19 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
       int64_t pitches[kMaxLoopOperands];
       bool one_run = true;
       for (int i = 0; i < count; ++i) {
-        pointers[i] = converters[i] ? buffers[i] : blocks[i].data;
+        pointers[i] = converters[i] ? room + i * bytes : blocks[i].data;
         pitches[i] = converters[i] ? columns * sizes[i] : blocks[i].row_stride;
         one_run &= pitches[i] == columns * sizes[i];
         if (!i || !converters[i]) continue;
         if (held[i].source == blocks[i].data && held[i].columns == columns && held[i].rows >= rows) continue;
-        converters[i]({buffers[i], sizes[i], pitches[i]}, blocks[i], columns, rows);
+        converters[i]({pointers[i], sizes[i], pitches[i]}, blocks[i], columns, rows);
         if (blocks[i].data != blocks[0].data) held[i] = {blocks[i].data, columns, rows};
       }
       for (int64_t row = 0; row < (one_run ? 1 : rows); ++row) {
         body.loop(pointers, parameters, one_run ? columns * rows : columns);
         for (int i = 0; i < count; ++i) pointers[i] += pitches[i];
       }
-      if (converters[0]) converters[0](blocks[0], {buffers[0], sizes[0], pitches[0]}, columns, rows);
+      if (converters[0]) converters[0](blocks[0], {room, sizes[0], pitches[0]}, columns, rows);
     });
   });
 }

@@ -21,6 +21,10 @@ struct Nest {
 
 // A matrix of elements in memory, with strides in bytes.
 struct Block {
+  Block at(int64_t column, int64_t row) const {
+    return {data + column * column_stride + row * row_stride, column_stride, row_stride};
+  }
+
   char* data;
   int64_t column_stride, row_stride;
 };

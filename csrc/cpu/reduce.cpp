@@ -118,8 +118,7 @@ class Reduction {
     for (int64_t row = 0; row < rows; row += height) {
       for (int64_t column = 0; column < columns; column += width) {
         const int64_t across = std::min(width, columns - column), down = std::min(height, rows - row);
-        char* corner = block.data + row * block.row_stride + column * block.column_stride;
-        gather_({buffer, size, across * size}, {corner, block.column_stride, block.row_stride}, across, down);
+        gather_({buffer, size, across * size}, block.at(column, row), across, down);
         loop(totals + (by_rows_ ? row : column) * item_size(body_.total_type), buffer, across * size, down, across);
       }
     }
