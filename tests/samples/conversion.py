@@ -1,3 +1,4 @@
+from rushlight.declare import Tensor, ops
 from tests.sampling import ALL, CHANNELS_LAST, DEVICE, INEXACT, NUMBERS, Call, Named, Samples, T
 
 # Not negative, because processors disagree about a negative float that becomes unsigned.
@@ -13,6 +14,10 @@ FORMATS = [
 
 def on_a_clone(method):
     return lambda library, tensor, *args: getattr(tensor.clone(), method)(*args)
+
+
+def item_both_ways(library, tensor):
+    return tensor.item(), ops.only_element(tensor) if isinstance(tensor, Tensor) else tensor.item()
 
 
 SAMPLES = [
@@ -62,6 +67,14 @@ SAMPLES = [
         ],
         covers=["to_copy"],
         raises=[Call(SMALL, "nowhere"), Call(SMALL, [])],
+    ),
+    Samples(
+        "Tensor.item",
+        [Call(T()), Call(T(1, 1))],
+        run=item_both_ways,
+        raises=[Call(T(2)), Call(T(0))],
+        covers=["only_element"],
+        data_dependent=True,
     ),
     Samples("Tensor.type_as", [Call(SMALL, T(2, dtype="int16")), Call(SMALL, T(grad=False))]),
 ]
