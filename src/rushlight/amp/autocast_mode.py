@@ -1,6 +1,6 @@
 """Autocast: the layer that converts the arguments of each operator that declares a policy.
 
-The policies are "lower" (the block's dtype), "float32", and "widest" (float32 if any argument is).
+`docs/operators.md` lists the policies.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ from _thread import _local
 from collections.abc import Callable
 from typing import Any
 
-from rushlight import _core
+from rushlight import _core, cuda
 from rushlight.autograd.grad_mode import Mode
 from rushlight.declare import DType, Tensor, layers
+from rushlight.declare.declaration import Declaration
 
 _LOWER = (_core.bfloat16, _core.float16)
 _CASTABLE = (*_LOWER, _core.float32)
@@ -82,9 +83,13 @@ class autocast(Mode):
         if not is_autocast_available(device_type):
             raise RuntimeError(f"autocast(): there is none for the device type {device_type!r}")
         self.device, self.fast_dtype = device_type, dtype or get_autocast_dtype(device_type)
-        if enabled and self.fast_dtype not in _LOWER:
+        self._enabled = False
+        if enabled and device_type == "cuda" and not cuda.is_available():
+            warnings.warn('autocast is off, as there is no CUDA device; pass "cpu" to use it', stacklevel=2)
+        elif enabled and self.fast_dtype not in _LOWER:
             warnings.warn(f"autocast is off: its dtype must be bfloat16 or float16, got {dtype}", stacklevel=2)
-        self._enabled = enabled and self.fast_dtype in _LOWER
+        else:
+            self._enabled = enabled
         self._cache_enabled = _state.cache_enabled if cache_enabled is None else cache_enabled
 
     def __enter__(self) -> Any:
@@ -128,14 +133,27 @@ def _cast(value: Any, dtype: DType | None) -> Any:
     return known[2]
 
 
+_signature = functools.cache(Declaration.signature)
+
+
+def _policy_for(declaration: Declaration, args: tuple[Any, ...]) -> str:
+    """Which of "lower", "float32" and "keep" holds for one call."""
+    policy = declaration.autocast
+    if callable(policy):
+        wanted = policy.__code__.co_varnames[: policy.__code__.co_argcount]
+        policy = policy(*(args[_signature(declaration).position(name)] for name in wanted))
+    if policy != "widest":
+        return policy
+    flat = (item for value in args for item in (value if isinstance(value, tuple) else (value,)))
+    return "float32" if any(_is_castable(item) and item.dtype is _core.float32 for item in flat) else "keep"
+
+
 def _autocast_layer(operator: _core.Operator, args: tuple[Any, ...], destination: Any, in_place: bool) -> Any:
     # A call that says where its result goes, or what dtype it has, is left alone.
     if destination is None and not any(isinstance(value, DType) for value in args):
-        policy = operator.declaration.autocast
-        if policy == "widest":
-            flat = (item for value in args for item in (value if isinstance(value, tuple) else (value,)))
-            policy = "float32" if any(_is_castable(x) and x.dtype is _core.float32 for x in flat) else "lower"
-        args = _cast(args, {"lower": None, "float32": _core.float32}[policy])
+        policy = _policy_for(operator.declaration, args)
+        if policy != "keep":
+            args = _cast(args, {"lower": None, "float32": _core.float32}[policy])
     return operator.run(args, destination, in_place)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import rushlight
-from rushlight import Tensor
+from rushlight import Tensor, cuda
 
 if TYPE_CHECKING:
     from rushlight.optim import Optimizer
@@ -35,10 +35,11 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and device == "cuda":
+        if enabled and device == "cuda" and not cuda.is_available():
             warnings.warn('GradScaler is off, as there is no CUDA device; pass device="cpu" to use it', stacklevel=2)
-        self._device, self._enabled = device, enabled and device != "cuda"
-        if self._enabled:
+            enabled = False
+        self._enabled = enabled
+        if enabled:
             _require_factors(growth_factor, backoff_factor)
         self._growth_factor, self._backoff_factor = growth_factor, backoff_factor
         self._growth_interval, self._good_steps = growth_interval, 0

@@ -32,7 +32,7 @@ class Declaration:
     refuses_overlap: bool = False
     refuses_cast: bool = False
     fills: bool = False
-    autocast: str = ""
+    autocast: str | Callable[..., str] = ""
     aten: str = ""
     namespace: str = "aten"
     # Of formulas. The build reads `dtypes` and `wide`.

@@ -148,7 +148,7 @@ def multi_head_attention_forward(
     dropout, weights = dropout_p if training else 0.0, None
     if need_weights:
         scores = (q * features**-0.5) @ k.transpose(2, 3)
-        weights = F.dropout((scores if mask is None else scores + mask).softmax(-1), dropout)
+        weights = F.dropout((scores if mask is None else scores + mask.to(scores.dtype)).softmax(-1), dropout)
         attended = weights @ v
         weights = weights.mean(1) if average_attn_weights else weights
     else:

@@ -22,7 +22,7 @@ from rushlight.operators.shapes import distinct_dims, tensor_arguments
 # Stacking.
 
 
-@primitive(native=True, forms="function out", grads={"tensors": lambda grad, dim: grad.unbind(dim)})
+@primitive(native=True, forms="function out", autocast="widest", grads={"tensors": lambda grad, dim: grad.unbind(dim)})
 def stack(tensors: Tensors, dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
 

@@ -64,7 +64,7 @@ def euclidean_distances(x1: Tensor, x2: Tensor) -> Tensor:
     return squares.clamp_min_(0).sqrt_()
 
 
-@composite(forms="function")
+@composite(forms="function", autocast="float32")
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
     """The `p`-norm of the difference of each row of `x1` from each row of `x2`. Leading dimensions broadcast.
 

@@ -115,7 +115,7 @@ def _loss_of_classes(
     return ops.class_loss(input, target, weight, ignore_index, logits, reduction)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -163,7 +163,7 @@ def _smoothed_cross_entropy(
     return ((1 - smoothing) * exact + smoothing * uniform).to(scores.dtype)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def cross_entropy(
     input: Tensor,
     target: Tensor,

@@ -20,7 +20,7 @@ def from_parts(real: Tensor, imag: Tensor) -> Tensor:
     return ops.view_as_complex(ops.stack(ops.broadcast_tensors(real, imag), -1))
 
 
-@composite(forms="function out")
+@composite(forms="function out", autocast="float32")
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """Complex numbers with these magnitudes and angles."""
     _check_parts(abs, angle)

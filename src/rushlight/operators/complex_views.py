@@ -49,7 +49,7 @@ def view_as_real(input: Tensor) -> Tensor:
     return ops.reinterpret(input, _PARTS[input.dtype], (*input.shape, 2), strides, offset, False, input.is_neg())
 
 
-@view(forms="function", grads={"input": lambda grad: ops.view_as_real(grad.resolve_conj())})
+@view(forms="function", autocast="float32", grads={"input": lambda grad: ops.view_as_real(grad.resolve_conj())})
 def view_as_complex(input: Tensor) -> Tensor:
     """The complex tensor whose parts are the last dimension, of size 2."""
     if input.dtype not in _WHOLES or input.shape[-1:] != (2,):

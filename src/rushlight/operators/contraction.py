@@ -215,7 +215,7 @@ def _tensordot_program(left: Labels, right: Labels, a: Ints, b: Ints) -> _Progra
     return _Program((first, second), (a, b), tuple(label for label in first + second if label not in left))
 
 
-@composite(forms="function out", refuses_cast=True)
+@composite(forms="function out", refuses_cast=True, autocast="lower")
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sum products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
     left, right = _paired_dims(dims, a, b)

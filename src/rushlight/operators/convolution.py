@@ -355,7 +355,7 @@ def convolution(
     return _convolution(weight.ndim - 2, input, weight, bias, stride, padding, dilation, groups, extra)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="lower")
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -373,7 +373,7 @@ def conv1d(
     return _convolution(1, input, weight, bias, stride, padding, dilation, groups)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="lower")
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -387,7 +387,7 @@ def conv2d(
     return _convolution(2, input, weight, bias, stride, padding, dilation, groups)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="lower")
 def conv3d(
     input: Tensor,
     weight: Tensor,
@@ -401,7 +401,7 @@ def conv3d(
     return _convolution(3, input, weight, bias, stride, padding, dilation, groups)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="lower")
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -416,7 +416,7 @@ def conv_transpose1d(
     return _convolution(1, input, weight, bias, stride, padding, dilation, groups, output_padding)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="lower")
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -431,7 +431,7 @@ def conv_transpose2d(
     return _convolution(2, input, weight, bias, stride, padding, dilation, groups, output_padding)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="lower")
 def conv_transpose3d(
     input: Tensor,
     weight: Tensor,

@@ -53,7 +53,7 @@ def _arrivals(emissions: Tensor, states: Tensor) -> Tensor:
     return ops.stack(arrivals)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

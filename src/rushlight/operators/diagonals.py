@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Unpack
 
 from rushlight.declare import Ints, Options, Tensor, composite, int32, int64, kernels, ops, primitive, view
@@ -54,7 +55,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     return input.reshape(-1).diag_embed(offset)
 
 
-@composite
+@composite(autocast="float32")
 def trace(input: Tensor) -> Tensor:
     """The sum of the main diagonal of a matrix."""
     if input.ndim != 2:
@@ -73,7 +74,8 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
 @composite(forms="function")
 def block_diag(*tensors: Tensor) -> Tensor:
     """A matrix with these matrices along its diagonal. A vector is a row."""
-    blocks = ops.atleast_2d(tensor_arguments((tensors,)))
+    given = tensor_arguments((tensors,))
+    blocks = ops.atleast_2d(given)
     if not blocks:
         return ops.empty(1, 0)
     if any(block.ndim > 2 for block in blocks):
@@ -85,7 +87,9 @@ def block_diag(*tensors: Tensor) -> Tensor:
         zero = block.new_zeros(())
         bands.append(ops.cat((zero.expand(rows, left), block, zero.expand(rows, width - left - columns)), 1))
         left += columns
-    return ops.cat(bands)
+    # Promotion is that of a sum, in which a block without dimensions counts for less.
+    stand_ins = (block.new_empty((0,) * block.ndim) for block in given)
+    return ops.cat(bands).to(functools.reduce(ops.add, stand_ins).dtype)
 
 
 def _triangle(input: Tensor, diagonal: int, upper: bool) -> Tensor:

@@ -41,7 +41,7 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6,
     return (x1 - x2 + eps).norm(p, -1, keepdim)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="keep")
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The `p`-norm distance from each row of a matrix to each later one."""
     if input.ndim != 2 or not input.is_floating_point():

@@ -111,6 +111,7 @@ def _cat_grad(grad: Tensor, tensors_shape: tuple[Ints, ...], dim: int) -> Tensor
     forms="function out",
     aliases=("concat", "concatenate"),
     refuses_overlap=True,
+    autocast="widest",
     grads={"tensors": _cat_grad},
 )
 def cat(tensors: Tensors, dim: int = 0) -> Tensor:

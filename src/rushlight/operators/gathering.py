@@ -393,7 +393,9 @@ def _kept_slices_grad(grad: Tensor, dim: int, index: Tensor) -> Tensor:
     return grad.index_fill(dim, index, 0)
 
 
-@primitive(forms="function method inplace out", grads={"input": _kept_slices_grad, "source": _slices_grad})
+@primitive(
+    forms="function method inplace out", autocast="widest", grads={"input": _kept_slices_grad, "source": _slices_grad}
+)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Replace the slices of `input` that `index` names by those of `source`."""
     return _write_slices(input, dim, index, source, REPLACE)

@@ -76,7 +76,8 @@ def _in_chunks(
     options: Any,
 ) -> Tensor:
     # The checks need only the shape and dtype that the logits would have.
-    check_target(input.new_empty(()).expand(input.shape[0], matrix.shape[0]), target, weight)
+    logits = input.new_empty(()).expand(input.shape[0], matrix.shape[0])
+    check_target(logits, target, None if weight is None else weight.to(input.dtype))
     rows, wide = _chunk_rows(options, input.shape[1]), promote_types(input.dtype, options.acc_dtype or float32)
     bias, weight = (None if tensor is None else tensor.to(wide) for tensor in (bias, weight))
     losses = ops.chunked_linear_loss(input.to(wide), matrix.to(wide), bias, target, weight, ignore_index, rows)

@@ -112,7 +112,11 @@ def reduced_squared_error(input: Tensor, target: Tensor, reduction: str) -> Tens
     return reduced(ops.squared_error(input, target), reduction)
 
 
-@composite(forms="functional")
+def _unweighted_in_float32(weight: Tensor | None) -> str:
+    return "float32" if weight is None else "keep"
+
+
+@composite(forms="functional", autocast=_unweighted_in_float32)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -129,7 +133,7 @@ def mse_loss(
     return _reduced_by_weight(ops.reduced_squared_error(input, target, "none"), weight, reduction)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast=_unweighted_in_float32)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -181,7 +185,7 @@ def huber_error(input: Tensor, target: Tensor, delta: float, scale: float) -> Te
     return slope * scale * (gap - 0.5 * slope)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -198,7 +202,7 @@ def smooth_l1_loss(
     return reduced(losses, reduction, size_average, reduce)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -243,7 +247,7 @@ def probability_entropy(input: Tensor, target: Tensor) -> Tensor:
     return loss + (0 if target * (1 - target) >= 0 else math.nan)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -290,7 +294,7 @@ def logit_entropy(input: Tensor, target: Tensor, pos_weight: Operand) -> Tensor:
     return (1 - target) * (maximum(input, 0) + tail) + pos_weight * target * (maximum(-input, 0) + tail)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -310,7 +314,7 @@ def binary_cross_entropy_with_logits(
     return reduced(losses.to(target.dtype), reduction, size_average, reduce)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -335,7 +339,7 @@ def kl_div(
     return reduced(losses, reduction)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -12,7 +12,7 @@ def _check_same_rank(*tensors: Tensor) -> None:
         raise RuntimeError(f"expected tensors with the same number of dimensions, got shapes {shapes}")
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -27,7 +27,7 @@ def margin_ranking_loss(
     return reduced((-target * (input1 - input2) + float(margin)).clamp(min=0), reduction, size_average, reduce)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -41,7 +41,7 @@ def hinge_embedding_loss(
     return reduced(losses, reduction, size_average, reduce)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -63,7 +63,7 @@ def cosine_embedding_loss(
     return reduced(losses, reduction, size_average, reduce)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -100,7 +100,7 @@ def _check_class_numbers(target: Tensor) -> None:
         raise RuntimeError(f"expected a target of class numbers, of dtype int64, got {target.dtype}")
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -130,7 +130,7 @@ def multi_margin_loss(
     return reduced(losses if weight is None else losses * weight[target], reduction)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -183,7 +183,7 @@ def triplet_margin_with_distance_loss(
     return reduced((margin + near - far).clamp(min=0), reduction)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast="float32")
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

@@ -537,7 +537,7 @@ def group_norm_with_flag(
     return _group_norm(input, num_groups, weight, bias, eps)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast=lambda input: "float32" if input.ndim > 3 else "keep")
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     """Divide each element by `(k + alpha * m) ** beta`, where `m` is the mean square over `size` nearby channels."""
     if input.ndim < 3:

@@ -93,7 +93,11 @@ def repeating_pad(input: Tensor, pad: Ints, mode: str) -> Tensor:
     return out
 
 
-@composite(forms="functional")
+def _autocast_policy(pad: Ints, mode: str) -> str:
+    return "float32" if mode == "replicate" or (mode == "reflect" and len(pad) < 6) else "keep"
+
+
+@composite(forms="functional", autocast=_autocast_policy)
 def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Scalar | None = None) -> Tensor:
     """Add a border: of `value` (`"constant"`), or of `input`'s elements (`"reflect"`, `"replicate"`, `"circular"`)."""
     if mode == "constant":

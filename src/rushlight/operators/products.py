@@ -53,6 +53,7 @@ def _right_grad(grad: Tensor, input: Tensor, other_geometry: Geometry) -> Tensor
     native=True,
     forms="function method out linalg",
     refuses_cast=True,
+    autocast="lower",
     grads={"input": _left_grad, "other": _right_grad},
     node="MmBackward0",
 )
@@ -72,6 +73,7 @@ def _linear_weight_grad(grad: Tensor, input: Tensor, weight_shape: tuple[int, ..
     native=True,
     forms="functional out",
     refuses_cast=True,
+    autocast="lower",
     grads={"input": _linear_input_grad, "weight": _linear_weight_grad, "bias": lambda grad: grad},
     node="AddmmBackward0",
 )
@@ -101,6 +103,7 @@ def _check_one_dtype(first: Tensor, *others: Tensor) -> None:
 @primitive(
     forms="function method out",
     refuses_cast=True,
+    autocast="lower",
     grads={
         "input": lambda grad, mat2, input_geometry: _left_grad(grad, mat2, input_geometry),
         "mat2": lambda grad, input, mat2_geometry: _right_grad(grad, input, mat2_geometry),
@@ -115,6 +118,7 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 @primitive(
     forms="function method out",
     refuses_cast=True,
+    autocast="lower",
     grads={"input": lambda grad, mat2: grad @ mat2.mH, "mat2": lambda grad, input: input.mH @ grad},
 )
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
@@ -151,7 +155,7 @@ def vdot(input: Tensor, other: Tensor) -> Tensor:
     return input.conj().dot(other)
 
 
-@composite(forms="linalg out")
+@composite(forms="linalg out", autocast="lower")
 def linalg_vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products along `dim` of the conjugate of `x` with `y`, which broadcast."""
     _check_one_dtype(x, y)
@@ -211,6 +215,7 @@ def _add_product(input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: A
 @primitive(
     forms="function method inplace out",
     refuses_cast=True,
+    autocast="lower",
     grads={
         "input": lambda grad, beta: _scaled(grad, beta.conjugate()),
         "mat1": lambda grad, mat2, mat1_geometry, alpha: _scaled(
@@ -230,6 +235,7 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Scalar = 1, alpha:
 @primitive(
     forms="function method inplace out",
     refuses_cast=True,
+    autocast="lower",
     grads={
         "input": lambda grad, beta: _scaled(grad, beta.conjugate()),
         "batch1": lambda grad, batch2, alpha: _scaled(grad @ batch2.mH, alpha.conjugate()),
@@ -242,7 +248,7 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, 
     return _add_product(input, batch1, batch2, beta, alpha)
 
 
-@composite(forms="function method inplace out", refuses_cast=True)
+@composite(forms="function method inplace out", refuses_cast=True, autocast="lower")
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """`addmm` with the sum of the products of two batches of matrices."""
     _check_factors(batch1, batch2, 3, 3)
@@ -251,7 +257,7 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, a
     return input.addmm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta=beta, alpha=alpha)
 
 
-@composite(forms="function method inplace inplace_function out", refuses_cast=True)
+@composite(forms="function method inplace inplace_function out", refuses_cast=True, autocast="keep")
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """`addmm` with the product of a matrix and a vector."""
     _check_factors(mat, vec, 2, 1)
@@ -309,7 +315,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     return ops.linalg_cross(input, other, dim=dim)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast="keep")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each `k`, over rows of the two inputs."""
     _check_one_dtype(weight, input1, input2, weight if bias is None else bias)

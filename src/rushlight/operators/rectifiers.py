@@ -72,7 +72,7 @@ def leak(values: Tensor, input: Tensor, slope: Operand) -> Tensor:
     return values if input > 0 else values * slope
 
 
-@composite(forms="function method functional")
+@composite(forms="function method functional", autocast="lower")
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with slopes that can be learnt: one in all, or one for each channel."""
     channels = input.shape[1] if input.ndim > 1 else 1

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from rushlight.declare import Ints, Tensor, Tensors, composite, int64, kernels, ops, output, primitive
+from rushlight.declare import Ints, Tensor, Tensors, composite, float32, int64, kernels, ops, output, primitive
 
 State = Sequence[Tensor]  # the hidden state, followed in an LSTM by the cell state
 
@@ -209,7 +209,13 @@ def recurrence(
     return hidden, last, history, recurrent
 
 
-@composite(forms="")
+def _autocast_policy(state: Tensors, batch_sizes: Ints, mode: str) -> str:
+    """A state that gates carry forward keeps its precision, except in an LSTM whose sequences have one length."""
+    is_carried = mode == "GRU" or (mode == "LSTM" and len(set(batch_sizes)) > 1)
+    return "float32" if is_carried and state[-1].dtype is float32 else "lower"
+
+
+@composite(forms="", autocast=_autocast_policy)
 def recurrent_layer(
     projected: Tensor,
     state: Tensors,

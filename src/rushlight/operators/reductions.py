@@ -69,7 +69,7 @@ def prod_grad(grad: Tensor, input: Tensor, dim: Ints | None, keepdim: bool) -> T
     return unfolded(grad, dim, keepdim, input.ndim) * (before * after).view(moved.shape).movedim(ends, dims).conj()
 
 
-@reduction(promote="widen", wide=True, grads={"input": prod_grad})
+@reduction(promote="widen", wide=True, autocast="float32", grads={"input": prod_grad})
 def prod(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The product over `dim`. Integers and bools multiply in int64."""
     return fold(input, 1, lambda total, x: total * x)

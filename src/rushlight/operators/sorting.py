@@ -197,7 +197,7 @@ def quantiles(input: Tensor, q: Operand, dim: int | None, keepdim: bool, interpo
     return found.movedim(-1, 0).reshape(*q.shape, *shape) if q.ndim else found.view(shape)
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", autocast="float32")
 def quantile(
     input: Tensor,
     q: Operand,
@@ -210,7 +210,7 @@ def quantile(
     return quantiles(input, q, dim, keepdim, interpolation, False)
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", autocast="float32")
 def nanquantile(
     input: Tensor,
     q: Operand,
