@@ -7,13 +7,16 @@ from typing import Any, TypeVar, overload
 
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import DEFAULT_FORMS
-from rushlight.declare.registry import publish
+from rushlight.declare.registry import publish, publish_guest
 
 Declared = TypeVar("Declared", bound=Callable[..., Any])
 
 
 class Family:
-    """A decorator, with or without options, that declares an operator of one family."""
+    """A decorator, with or without options, that declares an operator of one family.
+
+    An operator declared outside the package is a guest: it appears as `ops.<namespace>.<name>`, and nowhere unasked.
+    """
 
     def __init__(self, family: str, doc: str) -> None:
         self._family, self.__doc__ = family, doc
@@ -25,8 +28,14 @@ class Family:
     def __call__(self, function: Any = None, /, **options: Any) -> Any:
         if function is None:
             return lambda function: self(function, **options)
-        name, forms = options.pop("name", function.__name__), options.pop("forms", DEFAULT_FORMS[self._family])
-        return publish(Declaration(self._family, function, name, forms, options))
+        if not hasattr(function, "__code__"):
+            raise TypeError(f"@{self._family} takes a Python function, not {type(function).__name__}")
+        name = options.pop("name", function.__name__)
+        if function.__globals__.get("__name__", "").startswith("rushlight."):
+            forms = options.pop("forms", DEFAULT_FORMS[self._family])
+            return publish(Declaration(self._family, function, name, forms, options))
+        forms = options.pop("forms", "")
+        return publish_guest(Declaration(self._family, function, name, forms, {"namespace": "user", **options}))
 
 
 composite = Family("composite", "Declares an operator whose body is other operators, and nothing else.")

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypedDict
+from typing import Annotated, Any, TypeAlias, TypedDict
 
 from rushlight import _core
 from rushlight._core import Tensor
 
-Scalar: TypeAlias = Any
-Operand: TypeAlias = Any
+# The marks keep apart kinds of the same type, where annotations are objects rather than strings.
+Scalar: TypeAlias = Annotated[Any, "Scalar"]
+Operand: TypeAlias = Annotated[Any, "Operand"]
 Mask: TypeAlias = Tensor
 Ints: TypeAlias = Sequence[int]
-Shape: TypeAlias = Sequence[int]
+Shape: TypeAlias = Annotated[Sequence[int], "Shape"]
 Tensors: TypeAlias = Sequence[Tensor]
 DType: TypeAlias = _core.dtype
 Device: TypeAlias = _core.device
@@ -35,8 +36,8 @@ class Options(TypedDict, total=False):
 
 
 # In the order of `Parameter::Kind` in csrc/dispatch/operator.h.
-_KINDS = ("Tensor", "Operand", "Mask", "Tensors", "Scalar", "int", "float", "bool", "Literal", "Ints", "Shape")
-_KINDS_BY_NAME = {name: number for number, name in enumerate((*_KINDS, "Device", "instance", "Any"))}
+KINDS = ("Tensor", "Operand", "Mask", "Tensors", "Scalar", "int", "float", "bool", "Literal", "Ints", "Shape")
+_KINDS_BY_NAME = {name: number for number, name in enumerate((*KINDS, "Device", "instance", "Any"))}
 _CLASSES = {
     "DType": DType,
     "Layout": Layout,
@@ -76,6 +77,19 @@ class Parameter:
         return f"{self.name}: {self.annotation}" + ("" if self.required else f" = {self.default!r}")
 
 
+def _annotation(function: Callable[..., Any], name: str) -> str:
+    if name not in function.__annotations__:
+        raise TypeError(f"the parameter `{name}` of {function.__name__} needs an annotation")
+    annotation = function.__annotations__[name]
+    if isinstance(annotation, str):
+        kind = annotation.removesuffix(" | None").partition("[")[0]
+        if kind in _KINDS_BY_NAME or kind in _CLASSES:
+            return annotation
+    from rushlight.declare.spelling import spell  # the package's own declarations never need it
+
+    return spell(annotation, function.__globals__)
+
+
 class Signature:
     """A declaration's parameters. It reads the code object, since importing `inspect` would slow every start."""
 
@@ -92,10 +106,7 @@ class Signature:
         defaults = dict(zip(reversed(names[: code.co_argcount]), trailing, strict=False))
         defaults |= function.__kwdefaults__ or {}
         for name in names:
-            annotation = function.__annotations__.get(name)
-            if not isinstance(annotation, str):
-                raise TypeError(f"`{name}` needs an annotation, under `from __future__ import annotations`")
-            self.parameters.append(Parameter(name, annotation, defaults.get(name, _REQUIRED)))
+            self.parameters.append(Parameter(name, _annotation(function, name), defaults.get(name, _REQUIRED)))
         if self.takes_options:
             self.parameters += [Parameter(name, f"{kind} | None", None) for name, kind in _OPTIONS.items()]
 

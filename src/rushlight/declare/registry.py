@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rushlight import _core
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 
 DECLARATIONS: list[Declaration] = []
 _NAMES: set[str] = set()
+
+# Operators from outside the package, by namespace and name, and who is told (new, replaced) when one arrives.
+GUESTS: dict[tuple[str, str], Declaration] = {}
+GUEST_WATCHERS: list[Callable[[Declaration, Declaration | None], None]] = []
+_GUEST_FORMS = {"method", "property", "inplace", "out"}
+_GUEST_MEMBERS: dict[str, str] = {}  # the namespace that each of their members of Tensor came from
 
 _METHODS: dict[str, Any] = {}
 _PLACES: dict[str, tuple[dict[str, Any], str]] = {
@@ -39,6 +46,12 @@ def _new_function(declaration: Declaration, name: str, module: str, is_method: b
     return _core.new_function(is_method, attributes)
 
 
+def _function_for(declaration: Declaration) -> Any:
+    alone = _new_function(declaration, declaration.function.__name__, declaration.function.__module__)
+    alone._add_overload(declaration.operator, WITH_OUT if "out" in declaration.forms else PLAIN)
+    return alone
+
+
 def publish(declaration: Declaration) -> Any:
     """Adds the declaration to each function that it is an overload of. Returns a function for it alone."""
     if declaration.name in _NAMES:
@@ -46,8 +59,7 @@ def publish(declaration: Declaration) -> Any:
     _NAMES.add(declaration.name)
     DECLARATIONS.append(declaration)
     function = declaration.function
-    alone = _new_function(declaration, function.__name__, function.__module__)
-    alone._add_overload(declaration.operator, WITH_OUT if "out" in declaration.forms else PLAIN)
+    alone = _function_for(declaration)
     if "property" in declaration.forms:
         setattr(_core.Tensor, declaration.base_name, property(alone, doc=function.__doc__))
     for place, name, form in placements(declaration.base_name, declaration.forms, declaration.aliases):
@@ -62,6 +74,73 @@ def publish(declaration: Declaration) -> Any:
             names[name].__doc__ = f"{names[name].__doc__}\n\nAs `{declaration.name}`: {function.__doc__}"
         names[name]._add_overload(declaration.operator, form)
     return alone
+
+
+def _check_guest(declaration: Declaration) -> None:
+    """Finds mistakes now rather than at the first call, and those that the core trusts our own not to make."""
+    name, signature = declaration.name, declaration.signature()
+    if declaration.family in ("pointwise", "reduction"):
+        raise NotImplementedError(
+            f"{name}: formulas are compiled only when rushlight itself is built. Declare a @composite, or a "
+            "@primitive that calls a kernel from rushlight.utils.cpp_extension.load_inline"
+        )
+    if not all(part.isidentifier() for part in (declaration.namespace, *name.split(".", 1))):
+        raise ValueError(f"an operator's namespace and name must be identifiers, got {declaration.namespace}.{name}")
+    if declaration.namespace == "aten":
+        raise ValueError(f"{name}: the namespace `aten` is for rushlight's own operators")
+    if declaration.native or declaration.aliases or not declaration.forms <= _GUEST_FORMS:
+        raise TypeError(f"{name}: `native`, `aliases` and forms other than {sorted(_GUEST_FORMS)} are rushlight's own")
+    if declaration.autocast not in ("", "lower", "float32", "widest"):
+        raise TypeError(f"{name}: `autocast` must be 'lower', 'float32' or 'widest', got {declaration.autocast!r}")
+    if signature.takes_varargs and declaration.family != "composite":
+        raise TypeError(f"{name}: only a composite can take *args")
+    if signature.takes_options and "Options" not in str(declaration.function.__annotations__):
+        raise TypeError(f"{name}: the only **keywords that a declaration can take are `Unpack[Options]`")
+    if declaration.family == "view" and [(p.annotation, p.required) for p in signature.parameters[:1]] != [
+        ("Tensor", True)
+    ]:
+        raise TypeError(f"{name}: the first parameter of a view must be a Tensor, without a default")
+    for parameter in signature.parameters:
+        absent = parameter.required or parameter.default is None or parameter.kind_name == "Operand"
+        if parameter.holds_tensors and not absent and parameter.default != ():
+            raise TypeError(f"{name}: the default of `{parameter.name}` must be None, got {parameter.default!r}")
+    declaration.plan()
+
+
+def _guest_members(declaration: Declaration) -> dict[str, int]:
+    """The names that it asks for on Tensor, each with its form."""
+    forms, name = declaration.forms, declaration.base_name
+    members = {name: PLAIN} if forms & {"method", "property"} else {}
+    return members | ({f"{name}_": IN_PLACE} if {"method", "inplace"} <= forms else {})
+
+
+def _update_member(namespace: str, name: str) -> None:
+    guests = [guest for guest in GUESTS.values() if guest.namespace == namespace and name in _guest_members(guest)]
+    if guests:
+        method = _new_function(guests[0], name, guests[0].function.__module__, is_method=True)
+        for guest in guests:
+            method._add_overload(guest.operator, _guest_members(guest)[name])
+        setattr(_core.Tensor, name, property(method) if "property" in guests[0].forms else method)
+        _GUEST_MEMBERS[name] = namespace
+    elif _GUEST_MEMBERS.pop(name, None):
+        delattr(_core.Tensor, name)
+
+
+def publish_guest(declaration: Declaration) -> Any:
+    """Enters an operator from outside the package, in place of any of the same name. Returns a function for it."""
+    _check_guest(declaration)
+    members = _guest_members(declaration)
+    for name in members:
+        if hasattr(_core.Tensor, name) and _GUEST_MEMBERS.get(name) != declaration.namespace:
+            raise TypeError(f"{declaration.name}: Tensor has a `{name}` already, which a declaration cannot replace")
+    declaration.aten = declaration.aten or declaration.name
+    key = declaration.namespace, declaration.name
+    replaced, GUESTS[key] = GUESTS.get(key), declaration
+    for name in members | (_guest_members(replaced) if replaced else {}):
+        _update_member(declaration.namespace, name)
+    for watcher in GUEST_WATCHERS:
+        watcher(declaration, replaced)
+    return _function_for(declaration)
 
 
 @extend(_core.Method)

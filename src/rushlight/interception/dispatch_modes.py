@@ -12,7 +12,7 @@ from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_OUT
 from rushlight.interception import namespaces
 from rushlight.interception.modes import Mode, ModeStack, first_answer, overriders
 
-_signature = functools.cache(Declaration.signature)
+_signature = functools.cache(lambda declaration: declaration.signature())
 _ABOVE = layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST | layers.AUTOGRAD
 
 

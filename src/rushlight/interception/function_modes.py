@@ -70,4 +70,5 @@ def run_overrides(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if getattr(function, "__module__", None) == ops.__name__:
         method = getattr(Tensor, function.__name__, None) if args and isinstance(args[0], Tensor) else None
         function = method if isinstance(method, _core.Method) else getattr(top, function.__name__, function)
+    function = getattr(function, "_shown_as", function)
     return handle_torch_function(function, (*args, *kwargs.values()), *args, **kwargs)

@@ -6,95 +6,116 @@ one and the call's second argument is a number or None; any further names can be
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from rushlight import _core
 from rushlight.declare import Tensor
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_OUT
-from rushlight.declare.registry import DECLARATIONS
+from rushlight.declare.registry import DECLARATIONS, GUEST_WATCHERS, GUESTS
 
 _IN_PLACE_FORMS = {"inplace", "inplace_function", "inplace_flag"}
+_reported: dict[Declaration, dict[int, list[OpOverload]]] = {}
 
 
-class OpOverload:
-    """One signature of an operator."""
+class _Callable:
+    """What an operator and one of its overloads share: a call tries each of some declarations in turn."""
 
-    def __init__(self, packet: OpOverloadPacket, name: str) -> None:
-        self.overloadpacket, self.namespace, self._overloadname = packet, packet.namespace, name
-        self.__name__ = f"{packet.__name__}.{name}"
-        self.is_view = False
-        self._function = _core.new_function(False, {"__name__": packet.__name__})
+    namespace: str
+    __name__: str
+
+    def _serve(self, name: str, entries: Iterable[tuple[Declaration, int]]) -> None:
+        function = _core.new_function(False, {"__name__": name, "_shown_as": self})
+        for declaration, form in dict.fromkeys(entries):
+            function._add_overload(declaration.operator, form)
+        self._function = function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}.{self.__name__}"
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self
+
+
+class OpOverload(_Callable):
+    """One signature of an operator."""
+
+    def __init__(self, packet: OpOverloadPacket, name: str) -> None:
+        self.overloadpacket = self._overloadpacket = packet
+        self.namespace, self._opname, self._overloadname = packet.namespace, packet.__name__, name
+        self.__name__ = f"{packet.__name__}.{name}"
+        self._entries: list[tuple[Declaration, int]] = []
 
     def name(self) -> str:
         """The schema's name, as `aten::add.Tensor`."""
         return f"{self.namespace}::{self.__name__}".removesuffix(".default")
 
-    def __str__(self) -> str:
-        return f"{self.namespace}.{self.__name__}"
+    @property
+    def is_view(self) -> bool:
+        """Whether its results share the elements of its first argument."""
+        return any(declaration.family == "view" and form != IN_PLACE for declaration, form in self._entries)
+
+    @property
+    def _schema(self) -> SimpleNamespace:
+        """The facts that modes usually ask of a schema."""
+        return SimpleNamespace(
+            name=self.overloadpacket._qualified_op_name,
+            overload_name="" if self._overloadname == "default" else self._overloadname,
+            is_mutable=any(form != PLAIN or declaration.mutates for declaration, form in self._entries),
+        )
 
     def __repr__(self) -> str:
         return f"<OpOverload(op='{self.overloadpacket}', overload='{self._overloadname}')>"
 
-    def __deepcopy__(self, memo: Any) -> OpOverload:
-        return self
 
-
-class OpOverloadPacket:
+class OpOverloadPacket(_Callable):
     """An operator: its overloads are its attributes, and calling it picks the first that fits."""
 
     def __init__(self, namespace: str, name: str) -> None:
-        self.namespace, self.__name__ = namespace, name
+        self.namespace, self.__name__, self._qualified_op_name = namespace, name, f"{namespace}::{name}"
         self._overloads: dict[str, OpOverload] = {}
-        self._function = _core.new_function(False, {"__name__": name})
 
-    def add(self, name: str, declaration: Declaration, form: int) -> OpOverload:
-        if name not in self._overloads:
-            self._overloads[name] = OpOverload(self, name)
-            setattr(self, name, self._overloads[name])
-        overload = self._overloads[name]
-        overload.is_view = declaration.family == "view" and form != IN_PLACE
-        for function in (self._function, overload._function):
-            if (declaration.operator, form) not in function._overloads:
-                function._add_overload(declaration.operator, form)
-        return overload
+    def _update(self, overload: OpOverload) -> None:
+        """Follows a change in an overload's entries. What has none left disappears."""
+        name, home = overload._overloadname, vars(getattr(ops, self.namespace))
+        if overload._entries:
+            self._overloads[name] = vars(self)[name] = overload
+        else:
+            del self._overloads[name], vars(self)[name]
+        overload._serve(self.__name__, overload._entries)
+        self._serve(self.__name__, (entry for each in self._overloads.values() for entry in each._entries))
+        if self._overloads:
+            home[self.__name__] = self
+        else:
+            del home[self.__name__]
 
     def overloads(self) -> list[str]:
         """The names of its overloads."""
         return list(self._overloads)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
-
-    def __str__(self) -> str:
-        return f"{self.namespace}.{self.__name__}"
-
     def __repr__(self) -> str:
         return f"<OpOverloadPacket(op='{self}')>"
 
-    def __deepcopy__(self, memo: Any) -> OpOverloadPacket:
-        return self
-
 
 class Namespace:
-    """The operators of one library. They are gathered from the declarations when first asked for."""
+    """The operators of one library. Our own are gathered from the declarations when first asked for."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
-
-    def packet(self, name: str) -> OpOverloadPacket:
-        return vars(self).get(name) or vars(self).setdefault(name, OpOverloadPacket(self._name, name))
+        self.__name__ = name
 
     def __getattr__(self, name: str) -> OpOverloadPacket:
+        if name.startswith("__") and name.endswith("__"):
+            raise AttributeError(name)
         for declaration in DECLARATIONS:
-            overloads_of(declaration)
+            if declaration.namespace == self.__name__:
+                overloads_of(declaration)
         if name not in vars(self):
-            raise AttributeError(f"the namespace ops.{self._name} has no operator named {name!r}")
+            raise AttributeError(f"the namespace ops.{self.__name__} has no operator named {name!r}")
         return vars(self)[name]
 
 
@@ -125,19 +146,49 @@ def _schema_names(declaration: Declaration) -> Iterator[tuple[str, str]]:
         yield operator, overload or "default"
 
 
-@functools.cache
+def _add(declaration: Declaration, operator: str, name: str, form: int) -> OpOverload:
+    namespace = declaration.namespace
+    packet = vars(getattr(ops, namespace)).get(operator) or OpOverloadPacket(namespace, operator)
+    overload = packet._overloads.get(name) or OpOverload(packet, name)
+    if (declaration, form) not in overload._entries:
+        overload._entries.append((declaration, form))
+        packet._update(overload)
+    return overload
+
+
 def overloads_of(declaration: Declaration) -> dict[int, list[OpOverload]]:
     """A declaration's overloads, for each form. Asking for them enters them in their namespace."""
-    namespace = getattr(ops, declaration.namespace)
-    found: dict[int, list[OpOverload]] = {PLAIN: [], IN_PLACE: [], WITH_OUT: []}
-    for operator, overload in _schema_names(declaration):
-        if declaration.forms & _IN_PLACE_FORMS:
-            found[IN_PLACE].append(namespace.packet(f"{operator}_").add(overload, declaration, IN_PLACE))
-        if declaration.forms != {"inplace"}:
-            found[PLAIN].append(namespace.packet(operator).add(overload, declaration, PLAIN))
-        if "out" in declaration.forms:
-            found[WITH_OUT].append(namespace.packet(operator).add("out", declaration, WITH_OUT))
-    return found
+    if declaration not in _reported:
+        found: dict[int, list[OpOverload]] = {PLAIN: [], IN_PLACE: [], WITH_OUT: []}
+        for operator, overload in _schema_names(declaration):
+            if declaration.forms & _IN_PLACE_FORMS:
+                found[IN_PLACE].append(_add(declaration, f"{operator}_", overload, IN_PLACE))
+            if declaration.forms != {"inplace"} or declaration.namespace != "aten":
+                found[PLAIN].append(_add(declaration, operator, overload, PLAIN))
+            if "out" in declaration.forms:
+                found[WITH_OUT].append(_add(declaration, operator, "out", WITH_OUT))
+        _reported[declaration] = found
+    return _reported[declaration]
+
+
+def report_as(hidden: Declaration, public: Declaration) -> None:
+    """Has the calls of a declaration that is in no namespace shown to modes and wrappers as calls of `public`."""
+    _reported[hidden] = overloads_of(public)
+
+
+def withdraw(declaration: Declaration) -> None:
+    """Takes a declaration out of its namespace."""
+    for overloads in overloads_of(declaration).values():
+        for overload in overloads:
+            if any(entry[0] is declaration for entry in overload._entries):
+                overload._entries = [entry for entry in overload._entries if entry[0] is not declaration]
+                overload.overloadpacket._update(overload)
+
+
+def _receive(guest: Declaration, replaced: Declaration | None) -> None:
+    overloads_of(guest)  # first, so that the objects that others hold live on, and call the new declaration
+    if replaced:
+        withdraw(replaced)
 
 
 def overload_for(declaration: Declaration, args: tuple[Any, ...], form: int) -> OpOverload:
@@ -145,3 +196,8 @@ def overload_for(declaration: Declaration, args: tuple[Any, ...], form: int) -> 
     candidates = overloads_of(declaration)[form]
     lacks_second = len(args) > 1 and not isinstance(args[1], Tensor | tuple)
     return candidates[1] if lacks_second and len(candidates) > 1 else candidates[0]
+
+
+GUEST_WATCHERS.append(_receive)
+for _guest in GUESTS.values():
+    _receive(_guest, None)

@@ -1,0 +1,204 @@
+"""An operator with a schema and a kernel for each dispatch key, as two declarations.
+
+Users call a composite, which applies what was registered for autocast and autograd. Below it a primitive, the one that
+modes and wrappers see, picks the device's kernel.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import rushlight
+from rushlight import _core
+from rushlight.autograd import Function
+from rushlight.declare import Tensor, layers
+from rushlight.declare.declaration import Declaration
+from rushlight.declare.forms import PLAIN
+from rushlight.declare.parameters import Signature
+from rushlight.declare.registry import GUESTS, publish_guest
+from rushlight.interception import namespaces
+from rushlight.library.schemas import Schema
+from rushlight.utils import _pytree as pytree
+
+# By dispatch key in lower case, which for a device is its type.
+Kernels: TypeAlias = dict[str, Callable[..., Any]]
+ANY_DEVICE, DECOMPOSITION = "compositeexplicitautograd", "compositeimplicitautograd"
+
+DEFINITIONS: dict[str, Definition] = {}
+_early_kernels: dict[str, Kernels] = {}  # of operators that are not defined yet
+
+
+def kernels_of(name: str) -> Kernels:
+    """The kernels of `namespace::name`, which need not be defined yet."""
+    namespace, _, short = name.partition("::")
+    if name in DEFINITIONS:
+        return DEFINITIONS[name].kernels
+    if namespace == "aten" or (namespace, short) in GUESTS:
+        raise NotImplementedError(f"{name} comes from a declaration, so rushlight.library cannot add kernels to it")
+    return _early_kernels.setdefault(name, {})
+
+
+class _SchemaDeclaration(Declaration):
+    def __init__(self, family: str, body: Callable[..., Any], name: str, schema: Schema) -> None:
+        namespace, _, short = name.partition("::")
+        super().__init__(family, body, short, "", {"namespace": namespace, "mutates": schema.mutated})
+        self._schema = schema
+
+    def signature(self) -> Signature:
+        return self._schema
+
+
+def _tensors_in(values: Any) -> list[Tensor]:
+    items = (item for value in values for item in (value if isinstance(value, list | tuple) else (value,)))
+    return [item for item in items if isinstance(item, Tensor)]
+
+
+def _device_type(values: tuple[Any, ...]) -> str:
+    devices = [tensor.device for tensor in _tensors_in(values)] or [v for v in values if isinstance(v, _core.device)]
+    return next((device.name for device in devices if device.name != "cpu"), "cpu")
+
+
+class Definition:
+    """Defines `namespace::name`, in place of any earlier definition.
+
+    A `strict` operator is opaque: its results are new tensors, and autograd and meta never look inside its kernels.
+    """
+
+    def __init__(self, name: str, schema: Schema, strict: bool = False) -> None:
+        if name.startswith("aten::"):
+            raise RuntimeError(f"cannot define {name}: the namespace `aten` is for rushlight's own operators")
+        self.name, self.schema, self.strict = name, schema, strict
+        self._public = _SchemaDeclaration("composite", self._call, name, schema)
+        self._primitive = _SchemaDeclaration("primitive", self._run_kernel, name, schema)
+        publish_guest(self._public)
+        namespaces.report_as(self._primitive, self._public)
+        self.overload = namespaces.overload_for(self._public, (), PLAIN)
+        self.kernels = _early_kernels.pop(name, {})
+        DEFINITIONS[name] = self
+
+    def remove(self) -> None:
+        """Takes the operator away, unless it has been defined anew."""
+        if DEFINITIONS.get(self.name) is self:
+            del DEFINITIONS[self.name]
+        if GUESTS.get(key := (self._public.namespace, self._public.name)) is self._public:
+            namespaces.withdraw(GUESTS.pop(key))
+
+    def split(self, values: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """A value for each parameter, as the positional and keyword arguments of a kernel."""
+        items, count = self.schema.arguments, self.schema.positional_count
+        given = [item.for_kernel(value) for item, value in zip(items, values, strict=True)]
+        return tuple(given[:count]), {item.name: given[i] for i, item in enumerate(items) if i >= count}
+
+    def _apply(self, kernel: Callable[..., Any], values: Any) -> Any:
+        args, kwargs = self.split(values)
+        return kernel(*args, **kwargs)
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        values, off = (*args, *kwargs.values()), _core.layers_off()
+        device = _device_type(values)
+        cast = self.kernels.get(f"autocast{device}")
+        if cast and not off & layers.AUTOCAST and rushlight.is_autocast_enabled(device):
+            with layers.Off(layers.AUTOCAST):
+                return self._apply(cast, values)
+        if DECOMPOSITION in self.kernels and not self.kernels.keys() & {device, ANY_DEVICE}:
+            return self._apply(self.kernels[DECOMPOSITION], values)
+        records = _core.is_grad_enabled() and not (off & layers.AUTOGRAD or _core.is_inference_mode_enabled())
+        if not (records and any(tensor.requires_grad for tensor in _tensors_in(values))):
+            return self.below_autograd(values)
+        if differentiable := self.kernels.get(f"autograd{device}") or self.kernels.get("autograd"):
+            return self._apply(differentiable, values)
+        if self.strict or self.schema.mutated:
+            return self._without_derivative(values, lambda: self.below_autograd(values))
+        # Autograd follows the kernel's own operators, as far as they go.
+        return pytree.tree_map_only(
+            lambda leaf: isinstance(leaf, Tensor) and not leaf.requires_grad,
+            lambda result: self._without_derivative(values, lambda: result),
+            self._apply(self._kernel_for(device), values),
+        )
+
+    def below_autograd(self, values: Any) -> Any:
+        """Calls the primitive."""
+        result = self._primitive.operator.run(tuple(values), None, False)
+        is_list = [item.is_list for item in self.schema.results] == [True]
+        return list(result) if is_list else result
+
+    def _kernel_for(self, device: str) -> Callable[..., Any]:
+        if kernel := self.kernels.get(device):
+            return kernel
+        if self.strict and device == "meta":
+            if self.schema.results:
+                raise RuntimeError(f"{self.name} cannot run on the meta device until register_fake gives it a shape")
+            return lambda *args, **kwargs: None
+        if ANY_DEVICE not in self.kernels:
+            raise NotImplementedError(f"{self.name} has no kernel for {device}; it has {sorted(self.kernels)}")
+        return self.kernels[ANY_DEVICE]
+
+    def _run_kernel(self, /, *args: Any, **kwargs: Any) -> Any:
+        values, items = (*args, *kwargs.values()), self.schema.results
+        result = self._apply(self._kernel_for(_device_type(values)), values)
+        results = (result,) if len(items) == 1 else () if result is None else result
+        if not isinstance(results, tuple | list) or len(results) != len(items):
+            raise RuntimeError(f"the schema has {len(items)} results, but the kernel returned {type(result).__name__}")
+        for item, value in zip(items, results, strict=True):
+            expected = list | tuple if item.is_list else Tensor if item.holds_tensors else object
+            if not (isinstance(value, expected) or (value is None and not item.is_list)):
+                raise RuntimeError(f"the schema promises {item.kind}, but the kernel returned {type(value).__name__}")
+        if self.strict:
+            self._require_new(_tensors_in(results), _tensors_in(values))
+        return tuple(results) if len(items) > 1 else result
+
+    def _require_new(self, results: list[Tensor], others: list[Tensor]) -> None:
+        for result in results:
+            if any(result is other or _core.shares_memory(result, other) for other in others):
+                raise RuntimeError(f"a result of {self.name} shares memory with an input or another result; clone it")
+            others.append(result)
+
+    def _without_derivative(self, values: Any, compute: Callable[[], Any]) -> Any:
+        def backward(ctx: Any, *grads: Any) -> Any:
+            raise RuntimeError(f"cannot differentiate {self.name}: give it a derivative with register_autograd")
+
+        return self.record(values, lambda ctx: compute(), backward)
+
+    def record(self, values: Any, forward: Callable[[Any], Any], backward: Callable[..., Any]) -> Any:
+        """Makes `backward` the derivative of `forward(ctx)`. Unlike a Function's, both may deal in lists of tensors."""
+        inputs = self.split(values)[0]
+        leaves, spec = pytree.tree_flatten(inputs, lambda node: node is not inputs and not _tensors_in([node]))
+        result_spec: list[pytree.TreeSpec] = []
+        results = self._function.apply(forward, backward, spec, result_spec, *leaves)
+        return result_spec[0].unflatten(results)
+
+    @functools.cached_property
+    def _function(self) -> Any:
+        name = f"GeneratedBackwardFor_{self.overload}".replace(".", "_")
+        return type(name, (_OverTrees,), {})
+
+
+class _OverTrees(Function):
+    @staticmethod
+    def forward(ctx: Any, forward: Any, backward: Any, spec: Any, result_spec: list[Any], *leaves: Any) -> Any:
+        ctx.needs_input_grad = spec.unflatten(ctx.needs_input_grad[4:])
+        results, shape = pytree.tree_flatten(forward(ctx))
+        result_spec.append(shape)
+        ctx._trees = backward, spec, shape
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        backward, spec, result_spec = ctx._trees
+        arranged = result_spec.unflatten(grads)
+        answer = backward(ctx, *(arranged if result_spec.type is tuple else (arranged,)))
+        given = list(answer) if isinstance(answer, tuple) else [answer]
+        # Gradients may be left off the end for arguments that need none, and None stands for a whole list of them.
+        if any(pytree.tree_leaves(ctx.needs_input_grad[len(given) :])) or _tensors_in(given[spec.num_children :]):
+            raise RuntimeError(f"{ctx.name()} must return {spec.num_children} gradients, got {len(given)}")
+        flat: list[Any] = [None] * 4
+        for child, grad in zip(spec.children(), given + [None] * spec.num_children, strict=False):
+            if grad is None:
+                flat += [None] * child.num_leaves
+            elif not child.is_leaf():
+                flat += child.flatten_up_to(list(grad))
+            else:
+                flat.append(grad if _tensors_in([grad]) else None)
+        return tuple(flat)
