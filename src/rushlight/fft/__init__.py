@@ -1,0 +1,3 @@
+"""Discrete Fourier transforms."""
+
+from rushlight.declare.published.fft import *
