@@ -83,7 +83,8 @@ RL_RULE(tensor) {
   const Options options(call, reader.dtype ? reader.dtype : default_dtype);
   require<ErrorKind::Overflow>(!reader.has_huge_integer || options.dtype->is_inexact(),
                                "an integer does not fit in 64 bits");
-  DType* dtype = options.dtype->is_builtin() ? options.dtype : dtype_of(ScalarType::Float64);
+  const ScalarType widest = options.dtype->is_inexact() ? ScalarType::Float64 : ScalarType::Int64;
+  DType* dtype = options.dtype->is_builtin() ? options.dtype : dtype_of(widest);
   TensorRef out = empty(reader.sizes, dtype, cpu_device);
   const bool checked =
       dtype->category == Category::Integer || (reader.dtype && reader.dtype->category == Category::Complex);

@@ -52,6 +52,7 @@ _LAZY = {
     **dict.fromkeys(
         (
             "are_deterministic_algorithms_enabled",
+            "get_deterministic_debug_mode",
             "get_float32_matmul_precision",
             "is_deterministic_algorithms_warn_only_enabled",
             "set_float32_matmul_precision",
@@ -59,6 +60,7 @@ _LAZY = {
         ),
         ".backends.settings",
     ),
+    "get_device_module": ".accelerator",
     "OutOfMemoryError": ".cuda",
     "GradScaler": ".amp.grad_scaler",
     "ops": ".interception.namespaces",

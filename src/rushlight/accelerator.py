@@ -5,6 +5,11 @@
 
 from __future__ import annotations
 
+from types import ModuleType
+from typing import Any
+
+import rushlight
+
 
 def is_available() -> bool:
     """Whether there is such a device."""
@@ -18,6 +23,14 @@ def device_count() -> int:
 
 def current_accelerator(check_available: bool = False) -> None:
     """The kind of accelerator that this build supports."""
+
+
+def get_device_module(device: Any = None) -> ModuleType:
+    """The module, such as `cpu` or `cuda`, for a device; by default for the one that programs should use."""
+    name = "cpu" if device is None else rushlight.device(device).type
+    if not isinstance(module := getattr(rushlight, name, None), ModuleType):
+        raise RuntimeError(f"get_device_module(): the device type {name!r} has no module")
+    return module
 
 
 def is_initialized() -> bool:

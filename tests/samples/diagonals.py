@@ -45,4 +45,9 @@ SAMPLES = [
     Samples("triu", TRIANGLES, raises=[Call(T(3))]),
     Samples("tril_indices", [*TRIANGLE_SIZES, Call(3, 3)], dtypes=("int32", "int64"), raises=[Call(-1, 2)]),
     Samples("triu_indices", [*TRIANGLE_SIZES, Call(3, 3)], dtypes=("int32", "int64"), raises=[Call(2, -1)]),
+    Samples(
+        "Tensor.fill_diagonal_",
+        [Call(T(3, 4), 1), Call(T(7, 2), 1, wrap=True), Call(T(2, 2, 2), 0)],
+        raises=[Call(T(3), 1), Call(T(2, 2, 3), 1)],
+    ),
 ]

@@ -69,4 +69,5 @@ SAMPLES = [
         ],
         raises=[Call([]), Call([T(), T()]), Call([T(2, 3), T(2, 2)]), Call([T(2), T(2, 1)]), Call([T(2)], 1)],
     ),
+    Samples("scalar_tensor", [Call(1, dtype=DTYPE, device=DEVICE), Call(2, device=DEVICE)]),
 ]

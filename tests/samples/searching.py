@@ -75,4 +75,11 @@ SAMPLES = [
         )
         for name in ("unique", "unique_consecutive")
     ),
+    Samples(
+        "unravel_index",
+        [Call(T(2, 3, low=0, high=24), (2, 3, 4)), Call(T(low=0), 5)],
+        dtypes=("int32", "int64"),
+        raises=[Call(T(2, dtype="float32"), (2, 2)), Call(T(2), (-1, 2))],
+        same_strides=False,
+    ),
 ]

@@ -23,6 +23,11 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
     return _settings.warn_only
 
 
+def get_deterministic_debug_mode() -> int:
+    """Both settings of `use_deterministic_algorithms` as a number: 0 for off, 1 to warn, 2 to raise."""
+    return _settings.deterministic * (2 - _settings.warn_only)
+
+
 def set_float32_matmul_precision(precision: str) -> None:
     """Sets the least precision that float32 products may have. They always have the highest."""
     if precision not in _PRECISIONS:

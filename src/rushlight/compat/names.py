@@ -10,16 +10,19 @@ ABSENT = {
         "all_to_all_single barrier broadcast broadcast_object_list destroy_process_group get_backend get_rank "
         "get_world_size init_process_group new_group reduce",
         "distributed.device_mesh": "DeviceMesh init_device_mesh",
+        "distributed.elastic.multiprocessing.errors": "ChildFailedError",
         "distributed.fsdp": "FSDPModule FullyShardedDataParallel",
         "distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard distribute_tensor",
         "nn.parallel": "DistributedDataParallel",
         "nn.parallel.distributed": "DistributedDataParallel",
     },
     "the CUDA device": {
+        "": "Event Stream",
         "cuda": "CUDAGraph Event Stream StreamContext graph",
     },
     "graph capture": {
         "": "SymBool SymFloat SymInt",
+        "_C": "Graph Value",
         "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
         "_dynamo.eval_frame": "OptimizedModule",
         "_subclasses": "FakeTensor FakeTensorMode",
@@ -44,13 +47,26 @@ ABSENT = {
         "distributions.relaxed_bernoulli": "RelaxedBernoulli",
         "distributions.wishart": "Wishart",
     },
-    "Fourier transforms": {"fft": "fft ifft"},
+    "function transforms": {"": "vmap", "func": "grad jvp vjp vmap"},
+    "DataPipes": {"utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe"},
     "matrix decompositions": {"": "svd_lowrank"},
 }
 
 # Private and legacy names that work: module, name, and what it is, as `module:name` within rushlight.
-ALIASES = {
-    "": {"_assert": "compat.private:require", "_check": "compat.private:check"},
+ALIASES: dict[str, dict[str, str]] = {
+    "": {
+        "_assert": "compat.private:require",
+        "_check": "compat.private:check",
+        "_check_tensor_all": "compat.private:check",
+        "_check_tensor_all_with": "compat.private:check_with",
+        "_check_with": "compat.private:check_with",
+        "_softmax_backward_data": "compat.private:softmax_backward",
+        "legacy_contiguous_format": ":contiguous_format",
+    },
+    "_C._nn": {"_parse_to": "compat.private:parse_to"},
+    # A compiler's settings may be assigned, and mean nothing without it.
+    "_dynamo.config": {},
+    "_inductor.config": {},
     "_dynamo": {
         name: f"compiler:{name}"
         for name in ("allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset")

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
+
+import rushlight
+from rushlight import Tensor
 
 
 def require(condition: object, message: str) -> None:
@@ -11,10 +15,32 @@ def require(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
+def check_with(error_type: type[Exception], cond: object, message: Callable[[], str] | None = None) -> None:
+    """Raises, with the text that `message` returns, unless the condition holds; for a tensor, in every element."""
+    if not (cond.all() if isinstance(cond, Tensor) else cond):
+        raise error_type("a condition that was checked is false" if message is None else message())
+
+
+def softmax_backward(grad_output: Tensor, output: Tensor, dim: int, input_dtype: rushlight.dtype) -> Tensor:
+    """The gradient of a softmax's input, from that of its result."""
+    return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
+
+
+def parse_to(*args: Any, **kwargs: Any) -> tuple[Any, Any, bool, Any]:
+    """The device, dtype, `non_blocking` and memory format among the arguments of `to`."""
+    given = {"device": None, "dtype": None, "non_blocking": False, "memory_format": None} | kwargs
+    for argument in (*args, kwargs.get("tensor")):
+        if isinstance(argument, Tensor):
+            given.update(device=argument.device, dtype=argument.dtype)
+        elif argument is not None:
+            given[{bool: "non_blocking", rushlight.dtype: "dtype"}.get(type(argument), "device")] = argument
+    device = None if given["device"] is None else rushlight.device(given["device"])
+    return device, given["dtype"], bool(given["non_blocking"]), given["memory_format"]
+
+
 def check(cond: object, message: Callable[[], str] | None = None) -> None:
-    """Raises a `RuntimeError`, with the text that `message` returns, unless the condition holds."""
-    if not cond:
-        raise RuntimeError("a condition given to _check() is false" if message is None else message())
+    """`check_with`, for a `RuntimeError`."""
+    check_with(RuntimeError, cond, message)
 
 
 def hint(*args: object, **kwargs: object) -> None:

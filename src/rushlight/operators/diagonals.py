@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Unpack
 
-from rushlight.declare import Ints, Options, Tensor, composite, int32, int64, kernels, ops, primitive, view
+from rushlight.declare import Ints, Options, Scalar, Tensor, composite, int32, int64, kernels, ops, primitive, view
 from rushlight.operators.shapes import distinct_dims, tensor_arguments
 
 
@@ -39,6 +39,19 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     for dim in sorted(distinct_dims((dim1, dim2), input.ndim + 1)):
         shape.insert(dim, side)
     return _diagonal_grad(input, shape, offset, dim1, dim2)
+
+
+@composite(name="fill_diagonal_", forms="method")
+def fill_diagonal(input: Tensor, fill_value: Scalar, wrap: bool = False) -> Tensor:
+    """Sets the elements whose indices are all equal. With `wrap`, a tall matrix starts again after a row's gap."""
+    if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):
+        raise RuntimeError(f"expected a matrix, or more dimensions of one length, got shape {list(input.shape)}")
+    for start in range(0, len(input), input.shape[1] + 1) if wrap else [0]:
+        block = input[start:]
+        while block.ndim > 1:
+            block = block.diagonal()
+        block.fill_(fill_value)
+    return input
 
 
 @composite(forms="function method out")

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from rushlight.declare import Ints, MemoryFormat, Options, Scalar, Shape, Tensor, Tensors, composite, primitive
+from rushlight.declare import (
+    Ints,
+    MemoryFormat,
+    Options,
+    Scalar,
+    Shape,
+    Tensor,
+    Tensors,
+    composite,
+    get_default_dtype,
+    primitive,
+)
 
 
 @primitive(native=True, forms="function out")
@@ -30,6 +41,12 @@ def ones(size: Shape, **options: Unpack[Options]) -> Tensor:
 @primitive(native=True, forms="function out")
 def full(size: Ints, fill_value: Scalar, **options: Unpack[Options]) -> Tensor:
     """A tensor in which every element is `fill_value`, whose type decides the default dtype."""
+
+
+@composite(forms="function")
+def scalar_tensor(s: Scalar, **options: Unpack[Options]) -> Tensor:
+    """A tensor with no dimensions, of the default dtype whatever the number's type."""
+    return full((), s, **options | {"dtype": options["dtype"] or get_default_dtype()})
 
 
 @composite(native=True, forms="function")

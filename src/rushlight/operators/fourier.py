@@ -69,7 +69,9 @@ def _plan(input: Tensor, sizes: _Sizes | None, dims: _Sizes | None, to_real: boo
     if len(set(wrapped)) < len(wrapped) or (sizes is not None and len(sizes) != len(dims)):
         raise RuntimeError(f"expected distinct dimensions, with a size for each, got {dims} and {sizes}")
     usual = {dim: 2 * (input.shape[dim] - 1) if to_real and dim == wrapped[-1] else input.shape[dim] for dim in wrapped}
-    plan = {dim: usual[dim] if size == -1 else size for dim, size in zip(wrapped, sizes or [-1] * len(dims), strict=True)}
+    plan = {
+        dim: usual[dim] if size == -1 else size for dim, size in zip(wrapped, sizes or [-1] * len(dims), strict=True)
+    }
     if min(plan.values(), default=1) < 1:
         raise RuntimeError(f"expected at least one point along each dimension, got {list(plan.values())}")
     return plan

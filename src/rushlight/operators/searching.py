@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal
 
 from rushlight.declare import (
+    Ints,
     Operand,
     Tensor,
     composite,
@@ -167,3 +169,13 @@ def unique_consecutive(
 ) -> Any:
     """Like `unique`, but only equal neighbours merge, and nothing is sorted."""
     return distinct(input, dim, False, return_inverse, return_counts)
+
+
+@composite(forms="function")
+def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
+    """The coordinates, one tensor for each dimension, of positions in a flattened tensor of that shape."""
+    if indices.is_floating_point() or indices.is_complex() or indices.dtype.name == "bool":
+        raise ValueError(f"expected integer indices, got {indices.dtype}")
+    if any(size < 0 for size in shape):
+        raise ValueError(f"expected sizes of 0 or more, got {shape}")
+    return tuple(indices.long() // math.prod(shape[dim + 1 :]) % size for dim, size in enumerate(shape))

@@ -10,6 +10,7 @@ from rushlight import _core
 from rushlight.declare import Device, DType, Size, Tensor, UntypedStorage, extend, ops, supply
 from rushlight.declare.conversions import plain_number
 from rushlight.tensors.exchange import dtype_from_numpy, from_dlpack, from_numpy, frombuffer, is_numpy, is_shareable
+from rushlight.tensors.storage_dtypes import uint64
 
 
 def _from_any_array(data: Any) -> Tensor:
@@ -66,6 +67,8 @@ def readable(tensor: Tensor) -> Tensor:
         from rushlight.interception.dispatch_modes import read_wrapper
 
         return read_wrapper(tensor)
+    if tensor.dtype is uint64 and (tensor.view(_core.int64) < 0).any():
+        raise OverflowError("a uint64 of 2**63 or more cannot be read as a Python number; use numpy()")
     kinds = {(True, False): _core.float64, (False, True): _core.complex128, (False, False): _core.int64}
     wide = tensor.dtype if tensor.dtype is _core.bool else kinds[tensor.dtype.is_floating_point, tensor.is_complex()]
     return _core.make_subclass(Tensor, ops.to_copy(tensor.detach(), wide, _core.cpu))

@@ -8,10 +8,13 @@ from typing import Any
 from rushlight import _core
 from rushlight.declare import DType, Tensor, extend
 from rushlight.tensors.dtypes import BUILT_IN
+from rushlight.tensors.storage_dtypes import uint16, uint32, uint64
 
 _NUMPY_CODES = ("b1", "u1", "i1", "i2", "i4", "i8", "f2", None, "f4", "f8", "c8", "c16")
 _FROM_NUMPY = {code: dtype for code, dtype in zip(_NUMPY_CODES, BUILT_IN, strict=True) if code}
+_FROM_NUMPY |= {"u2": uint16, "u4": uint32, "u8": uint64}
 _DLPACK_CODES = dict(zip(BUILT_IN, (6, 1, 0, 0, 0, 0, 2, 4, 2, 2, 5, 5), strict=True))
+_DLPACK_CODES |= dict.fromkeys((uint16, uint32, uint64), 1)
 _DLPACK_CPU = (1, 0)
 
 

@@ -151,3 +151,12 @@ class _Conversions:
     def cpu(self: Any, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor on the CPU."""
         return self.to(_core.cpu, memory_format=memory_format)
+
+    def cuda(
+        self: Any, device: Any = None, non_blocking: Any = False, memory_format: MemoryFormat | None = None
+    ) -> Tensor:
+        """The tensor on a CUDA device."""
+        target = _core.device("cuda", device) if device is None or isinstance(device, int) else _core.device(device)
+        if target.type != "cuda":
+            raise RuntimeError(f"cuda(): expected a CUDA device, got {target}")
+        return self.to(target, non_blocking=non_blocking, memory_format=memory_format)

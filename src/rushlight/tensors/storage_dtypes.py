@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from rushlight import _core
+from rushlight.declare import Scalar, Tensor, ops
+from rushlight.declare.kernel_table import register_cell
 
 __all__ = [
     "float4_e2m1fn_x2",
@@ -35,3 +37,18 @@ FLOAT8_FORMATS = {
     float8_e5m2fnuz: (2, 2.0**-15, 57344.0),
     float8_e8m0fnu: (0, 2.0**-127, 2.0**127),
 }
+
+
+def _copy(destination: Tensor, source: Tensor) -> None:
+    from rushlight.tensors.storage_conversions import convert
+
+    convert(destination, source)
+
+
+def _fill(destination: Tensor, value: Scalar) -> None:
+    _copy(destination, ops.tensor(value, dtype=_core.float64 if isinstance(value, float) else None, device=_core.cpu))
+
+
+for _dtype in (uint16, uint32, uint64, *FLOAT8_FORMATS):
+    register_cell("copy", _copy, dtype=_dtype)
+    register_cell("fill", _fill, dtype=_dtype)

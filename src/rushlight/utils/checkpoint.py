@@ -50,6 +50,17 @@ def _keep_arguments(ctx: Any, args: Sequence[Any]) -> None:
     ctx.save_for_backward(*(arg if isinstance(arg, Tensor) else None for arg in args))
 
 
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The accelerators that the tensors lie on, and their generators' states. Only the CPU has a generator."""
+    return [], []
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
+    """Restores what `get_device_states` gave."""
+    if devices:
+        raise RuntimeError(f"only the CPU has a generator, so devices must be empty, got {list(devices)}")
+
+
 def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     """The same values, with each tensor a new leaf."""
     return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
