@@ -175,7 +175,7 @@ def unique_consecutive(
 def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
     """The coordinates, one tensor for each dimension, of positions in a flattened tensor of that shape."""
     if indices.is_floating_point() or indices.is_complex() or indices.dtype.name == "bool":
-        raise ValueError(f"expected integer indices, got {indices.dtype}")
+        raise TypeError(f"expected integer indices, got {indices.dtype}")
     if any(size < 0 for size in shape):
         raise ValueError(f"expected sizes of 0 or more, got {shape}")
     return tuple(indices.long() // math.prod(shape[dim + 1 :]) % size for dim, size in enumerate(shape))
