@@ -15,6 +15,7 @@ from rushlight import _core, cuda
 from rushlight.autograd.grad_mode import Mode
 from rushlight.declare import DType, Tensor, layers
 from rushlight.declare.declaration import Declaration
+from rushlight.interception.schemas import signature_of
 
 _LOWER = (_core.bfloat16, _core.float16)
 _CASTABLE = (*_LOWER, _core.float32)
@@ -133,15 +134,12 @@ def _cast(value: Any, dtype: DType | None) -> Any:
     return known[2]
 
 
-_signature = functools.cache(Declaration.signature)
-
-
 def _policy_for(declaration: Declaration, args: tuple[Any, ...]) -> str:
     """Which of "lower", "float32" and "keep" holds for one call."""
     policy = declaration.autocast
     if callable(policy):
         wanted = policy.__code__.co_varnames[: policy.__code__.co_argcount]
-        policy = policy(*(args[_signature(declaration).position(name)] for name in wanted))
+        policy = policy(*(args[signature_of(declaration).position(name)] for name in wanted))
     if policy != "widest":
         return policy
     flat = (item for value in args for item in (value if isinstance(value, tuple) else (value,)))

@@ -17,6 +17,7 @@ FAMILIES = ("composite", "primitive", "pointwise", "reduction", "view")
 _PROMOTIONS = ("common", "float", "first", "widen")
 _RESULTS = ("same", "bool", "real", "complex")
 _CATEGORIES = ("bool", "integer", "float", "complex")
+_PYTHON_FORMS = {"functional", "inplace_flag", "out"}
 
 
 class Declaration:
@@ -34,6 +35,9 @@ class Declaration:
     fills: bool = False
     autocast: str | Callable[..., str] = ""
     aten: str = ""
+    aten_inplace: str = ""
+    aten_out: str = ""
+    aten_call: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]] | None = None
     namespace: str = "aten"
     # Of formulas. The build reads `dtypes` and `wide`.
     dtypes: str = ""
@@ -52,6 +56,9 @@ class Declaration:
         self.family, self.function, self.name = family, function, name
         self.base_name = name.partition(".")[0]
         self.forms = set(forms.split())
+        # PyTorch has no operator for what is internal here, or for what it writes in Python in nn.functional.
+        if not self.aten and self.forms <= (_PYTHON_FORMS if family == "composite" else set()):
+            options.setdefault("namespace", "rushlight")
         self.operator = _core.new_operator(self)
 
     @property

@@ -20,6 +20,7 @@ _NAMES: set[str] = set()
 # Operators from outside the package, by namespace and name, and who is told (new, replaced) when one arrives.
 GUESTS: dict[tuple[str, str], Declaration] = {}
 GUEST_WATCHERS: list[Callable[[Declaration, Declaration | None], None]] = []
+_POLICIES = ("lower", "float32", "widest", "keep")
 _GUEST_FORMS = {"method", "property", "inplace", "out"}
 _GUEST_MEMBERS: dict[str, str] = {}  # the namespace that each of their members of Tensor came from
 
@@ -90,8 +91,8 @@ def _check_guest(declaration: Declaration) -> None:
         raise ValueError(f"{name}: the namespace `aten` is for rushlight's own operators")
     if declaration.native or declaration.aliases or not declaration.forms <= _GUEST_FORMS:
         raise TypeError(f"{name}: `native`, `aliases` and forms other than {sorted(_GUEST_FORMS)} are rushlight's own")
-    if declaration.autocast not in ("", "lower", "float32", "widest"):
-        raise TypeError(f"{name}: `autocast` must be 'lower', 'float32' or 'widest', got {declaration.autocast!r}")
+    if declaration.autocast not in ("", *_POLICIES) and not callable(declaration.autocast):
+        raise TypeError(f"{name}: `autocast` must be a function or one of {_POLICIES}, got {declaration.autocast!r}")
     if signature.takes_varargs and declaration.family != "composite":
         raise TypeError(f"{name}: only a composite can take *args")
     if signature.takes_options and "Options" not in str(declaration.function.__annotations__):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from rushlight import _core
@@ -11,8 +10,8 @@ from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_OUT
 from rushlight.interception import namespaces
 from rushlight.interception.modes import Mode, ModeStack, first_answer, overriders
+from rushlight.interception.schemas import signature_of
 
-_signature = functools.cache(lambda declaration: declaration.signature())
 _ABOVE = layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST | layers.AUTOGRAD
 
 
@@ -31,7 +30,10 @@ def _overrides_dispatch(kind: type) -> bool:
 
 def _as_schema_call(declaration: Declaration, values: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments as PyTorch's schemas show them: sequences are lists, and trailing defaults are left out."""
-    signature = _signature(declaration)
+    if declaration.aten_call:
+        args, kwargs = declaration.aten_call(*values)
+        return tuple(list(value) if isinstance(value, tuple) else value for value in args), kwargs
+    signature = signature_of(declaration)
     given = [
         (parameter, list(value) if isinstance(value, tuple) else value, value is not parameter.default)
         for parameter, value in zip(signature.parameters, values, strict=True)

@@ -1,20 +1,16 @@
-"""`ops.aten.add.Tensor` and the like: operators under PyTorch's schema names, which is how dispatch modes see them.
-
-A declaration's `aten=` lists its overloads' names. A call is reported under the first, or under the second if there is
-one and the call's second argument is a number or None; any further names can be called, but are never reported.
-"""
+"""`ops.aten.add.Tensor` and the like: operators under PyTorch's schema names, which is how dispatch modes see them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
 from rushlight import _core
-from rushlight.declare import Tensor
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_OUT
 from rushlight.declare.registry import DECLARATIONS, GUEST_WATCHERS, GUESTS
+from rushlight.interception.schemas import Name, choose, names_of
 
 _IN_PLACE_FORMS = {"inplace", "inplace_function", "inplace_flag"}
 _reported: dict[Declaration, dict[int, list[OpOverload]]] = {}
@@ -111,8 +107,8 @@ class Namespace:
     def __getattr__(self, name: str) -> OpOverloadPacket:
         if name.startswith("__") and name.endswith("__"):
             raise AttributeError(name)
-        for declaration in DECLARATIONS:
-            if declaration.namespace == self.__name__:
+        if self.__name__ in ("aten", "rushlight"):
+            for declaration in DECLARATIONS:
                 overloads_of(declaration)
         if name not in vars(self):
             raise AttributeError(f"the namespace ops.{self.__name__} has no operator named {name!r}")
@@ -135,19 +131,8 @@ class Namespaces:
 ops = Namespaces()
 
 
-def _schema_names(declaration: Declaration) -> Iterator[tuple[str, str]]:
-    names = declaration.aten.split()
-    if not names:
-        kinds = [parameter.kind_name for parameter in declaration.signature().parameters]
-        takes_either = declaration.family == "pointwise" and kinds[1:2] == ["Operand"]
-        names = [f"{declaration.base_name}.{name}" for name in (("Tensor", "Scalar") if takes_either else ("default",))]
-    for name in names:
-        operator, _, overload = name.partition(".")
-        yield operator, overload or "default"
-
-
-def _add(declaration: Declaration, operator: str, name: str, form: int) -> OpOverload:
-    namespace = declaration.namespace
+def _add(declaration: Declaration, full_name: Name, form: int) -> OpOverload:
+    namespace, operator, name, _ = full_name
     packet = vars(getattr(ops, namespace)).get(operator) or OpOverloadPacket(namespace, operator)
     overload = packet._overloads.get(name) or OpOverload(packet, name)
     if (declaration, form) not in overload._entries:
@@ -160,13 +145,14 @@ def overloads_of(declaration: Declaration) -> dict[int, list[OpOverload]]:
     """A declaration's overloads, for each form. Asking for them enters them in their namespace."""
     if declaration not in _reported:
         found: dict[int, list[OpOverload]] = {PLAIN: [], IN_PLACE: [], WITH_OUT: []}
-        for operator, overload in _schema_names(declaration):
-            if declaration.forms & _IN_PLACE_FORMS:
-                found[IN_PLACE].append(_add(declaration, f"{operator}_", overload, IN_PLACE))
-            if declaration.forms != {"inplace"} or declaration.namespace != "aten":
-                found[PLAIN].append(_add(declaration, operator, overload, PLAIN))
-            if "out" in declaration.forms:
-                found[WITH_OUT].append(_add(declaration, operator, "out", WITH_OUT))
+        is_formula = declaration.family == "pointwise"  # other operators call one plainly, whatever its forms
+        offered = {
+            IN_PLACE: declaration.forms & _IN_PLACE_FORMS,
+            PLAIN: declaration.forms != {"inplace"} or declaration.namespace != "aten" or is_formula,
+            WITH_OUT: "out" in declaration.forms,
+        }
+        for form in filter(offered.get, offered):
+            found[form] = [_add(declaration, name, form) for name in names_of(declaration, form)]
         _reported[declaration] = found
     return _reported[declaration]
 
@@ -193,9 +179,7 @@ def _receive(guest: Declaration, replaced: Declaration | None) -> None:
 
 def overload_for(declaration: Declaration, args: tuple[Any, ...], form: int) -> OpOverload:
     """The name under which a call is reported."""
-    candidates = overloads_of(declaration)[form]
-    lacks_second = len(args) > 1 and not isinstance(args[1], Tensor | tuple)
-    return candidates[1] if lacks_second and len(candidates) > 1 else candidates[0]
+    return overloads_of(declaration)[form][choose(declaration, form, args)]
 
 
 GUEST_WATCHERS.append(_receive)

@@ -31,6 +31,7 @@ def sigmoid(input: Tensor) -> Tensor:
 @pointwise(
     forms="",
     dtypes="float complex",
+    aten=".default",
     grads={
         "upstream": lambda grad, value: ops.sigmoid_backward(grad, value.conj()),
         "value": lambda grad, upstream, value: grad.conj() * upstream * (1 - 2 * value.conj()),
@@ -65,6 +66,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     forms="functional out",
     dtypes="float",
     node="LogSigmoidBackward0",
+    aten="log_sigmoid",
     grads={"input": lambda grad, input: grad * (-input).sigmoid()},
 )
 def logsigmoid(input: Tensor) -> Tensor:
@@ -75,6 +77,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 @pointwise(
     forms="functional out",
     dtypes="float",
+    aten_call=lambda input, approximate: ((input,), {} if approximate == "none" else {"approximate": approximate}),
     grads={"input": lambda grad, input, approximate: ops.gelu_backward(grad, input, approximate)},
 )
 def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
@@ -96,6 +99,8 @@ def _gelu_curvature(input: Tensor, approximate: str) -> Tensor:
 @pointwise(
     forms="",
     dtypes="float",
+    aten=".default",
+    aten_call=lambda grad, input, approximate: ((grad, input), {"approximate": approximate}),
     grads={
         "upstream": lambda grad, input, approximate: ops.gelu_backward(grad, input, approximate),
         "input": lambda grad, upstream, input, approximate: grad * upstream * _gelu_curvature(input, approximate),
@@ -127,6 +132,7 @@ def _silu_curvature(input: Tensor) -> Tensor:
 @pointwise(
     forms="",
     dtypes="float",
+    aten=".default",
     grads={
         "upstream": lambda grad, input: ops.silu_backward(grad, input),
         "input": lambda grad, upstream, input: grad * upstream * _silu_curvature(input),
@@ -211,7 +217,7 @@ def elu_backward(upstream: Tensor, input: Tensor, right: float, left: float, rat
     return upstream * (right if input > 0 else left * exp(rate * input))
 
 
-@composite(forms="functional")
+@composite(forms="functional", aten=".default")
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of `input` along `dim`, times the `sigmoid` of the second."""
     if not input.ndim or input.shape[wrap_dim(dim, input.ndim)] % 2:

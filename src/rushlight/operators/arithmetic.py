@@ -14,7 +14,11 @@ def _scaled(grad: Tensor, factor: Scalar) -> Tensor:
     return grad if factor == 1 else grad * factor.conjugate()
 
 
-@pointwise(grads={"input": lambda grad: grad, "other": lambda grad, alpha: _scaled(grad, alpha)})
+@pointwise(
+    aten=".Tensor .Scalar",
+    aten_out=".out",
+    grads={"input": lambda grad: grad, "other": lambda grad, alpha: _scaled(grad, alpha)},
+)
 def add(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     """`input + alpha * other`."""
     if is_bool(input):
@@ -28,6 +32,8 @@ def add(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     aliases=("subtract",),
     dtypes="integer float complex",
     refuses={"bool": "bools cannot be subtracted; use `^` to compare masks or `~` to invert one"},
+    aten=".Tensor .Scalar",
+    aten_out=".out",
     grads={"input": lambda grad: grad, "other": lambda grad, alpha: _scaled(grad, -alpha)},
 )
 def sub(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Tensor:
@@ -37,7 +43,7 @@ def sub(input: Operand, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     return fma(-alpha, other, input)
 
 
-@composite(forms="function")
+@composite(forms="function", aten=".Tensor .Scalar")
 def rsub(input: Tensor, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     """`other - alpha * input`."""
     return ops.sub(other, input, alpha=alpha)
@@ -45,7 +51,8 @@ def rsub(input: Tensor, other: Operand, *, alpha: Scalar = 1) -> Tensor:
 
 @pointwise(
     aliases=("multiply",),
-    aten="mul.Tensor mul.Tensor mul.Scalar",
+    aten=".Tensor .Scalar",
+    aten_out=".out",
     grads={"input": lambda grad, other: grad * ops.conj(other), "other": lambda grad, input: grad * ops.conj(input)},
 )
 def mul(input: Operand, other: Operand) -> Tensor:
@@ -72,6 +79,7 @@ def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 
 
 @pointwise(
     dtypes="float complex",
+    aten=".Tensor .Scalar:weight",
     grads={
         "input": lambda grad, weight: grad * ops.conj(1 - weight),
         "end": lambda grad, weight: grad * ops.conj(weight),
@@ -146,6 +154,7 @@ def sgn(input: Tensor) -> Tensor:
 @pointwise(
     promote="float",
     dtypes="float",
+    aten_out=".out .Scalar_out:other",
     grads={
         "input": lambda grad, input, result: grad * ops.where(input == 0, 0, result / input),
         "other": lambda grad: ops.zeros_like(grad),

@@ -143,7 +143,7 @@ def _repeating_dim(input: Tensor, dim: int | None) -> tuple[Tensor, int]:
     return input, wrap_dim(dim, input.ndim)
 
 
-@composite(name="repeat_interleave.tensor")
+@composite(name="repeat_interleave.tensor", aten=".self_Tensor")
 def repeat_each_by(input: Tensor, repeats: Tensor, dim: int | None = None, *, output_size: int | None = None) -> Tensor:
     """Repeat each slice along `dim` (or each element, without one) as often as `repeats` says."""
     input, dim = _repeating_dim(input, dim)
@@ -153,7 +153,7 @@ def repeat_each_by(input: Tensor, repeats: Tensor, dim: int | None = None, *, ou
     return input.index_select(dim, ops.repeat_interleave(repeats.expand(length), output_size=output_size))
 
 
-@composite(name="repeat_interleave.int")
+@composite(name="repeat_interleave.int", aten=".self_int")
 def repeat_each(input: Tensor, repeats: int, dim: int | None = None, *, output_size: int | None = None) -> Tensor:
     """Repeat each slice along `dim` (or each element, without one) `repeats` times."""
     input, dim = _repeating_dim(input, dim)
@@ -165,7 +165,7 @@ def repeat_each(input: Tensor, repeats: int, dim: int | None = None, *, output_s
     return input.unsqueeze(dim + 1).expand(shape).clone(memory_format=contiguous_format).flatten(dim, dim + 1)
 
 
-@composite(name="repeat_interleave.positions", forms="function")
+@composite(name="repeat_interleave.positions", forms="function", aten=".Tensor")
 def repeated_positions(repeats: Tensor, *, output_size: int | None = None) -> Tensor:
     """A vector that holds each position `i` of `repeats`, `repeats[i]` times."""
     if repeats.ndim != 1 or repeats.dtype not in (int32, int64):

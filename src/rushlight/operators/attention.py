@@ -179,7 +179,7 @@ def _in_four_dims(tensor: Tensor, batch: tuple[int, ...]) -> Tensor:
     return tensor.expand(*batch, *last).reshape(math.prod(batch), *last)
 
 
-@composite(forms="functional", autocast="lower")
+@composite(forms="functional", autocast="lower", aten=".default")
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -135,13 +135,13 @@ def adaptive_avg_pool1d(input: Tensor, output_size: Any) -> Tensor:
     return _adaptive_average(input, 1, output_size)
 
 
-@composite(forms="functional")
+@composite(forms="functional", aten=".default")
 def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     """Means over the last two dimensions, of windows chosen to give `output_size`."""
     return _adaptive_average(input, 2, output_size)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", aten=".default")
 def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
     """Means over the last three dimensions, of windows chosen to give `output_size`."""
     return _adaptive_average(input, 3, output_size)

@@ -10,6 +10,8 @@ from rushlight.operators.rounding import largest_finite
 
 @pointwise(
     forms="function out",
+    aten=".self .ScalarSelf:input .ScalarOther:other .Scalar:input,other",
+    aten_out=".self_out",
     grads={
         "input": lambda grad, condition: ops.where(condition, grad, 0),
         "other": lambda grad, condition: ops.where(condition, 0, grad),
@@ -20,7 +22,7 @@ def where(condition: Mask, input: Operand, other: Operand) -> Tensor:
     return input if condition else other
 
 
-@composite(name="where.method", forms="method")
+@composite(name="where.method", forms="method", namespace="rushlight")
 def where_method(input: Tensor, condition: Tensor, other: Operand) -> Tensor:
     """This tensor where `condition` holds, and `other` elsewhere."""
     return ops.where(condition, input, other)
@@ -32,7 +34,7 @@ def where_positions(condition: Tensor) -> tuple[Tensor, ...]:
     return condition.nonzero(as_tuple=True)
 
 
-@composite(name="masked_fill.tensor", forms="function method inplace")
+@composite(name="masked_fill.tensor", forms="function method inplace", aten=".Tensor")
 def masked_fill_tensor(input: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     """`input` with the 0-dimensional `value` where `mask` holds."""
     if value.ndim or (value.dtype.is_complex and not input.dtype.is_complex):
@@ -42,7 +44,7 @@ def masked_fill_tensor(input: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return ops.where(mask, value.to(input.dtype), input).contiguous()
 
 
-@composite
+@composite(aten=".Scalar")
 def masked_fill(input: Tensor, mask: Tensor, value: Scalar) -> Tensor:
     """A contiguous copy of `input`, with `value` where `mask` holds."""
     return masked_fill_elements(input, mask, value).contiguous()
@@ -52,6 +54,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Scalar) -> Tensor:
     name="masked_fill.elements",
     forms="inplace",
     promote="first",
+    aten=".Scalar",
     grads={"input": lambda grad, mask: ops.where(mask, 0, grad)},
 )
 def masked_fill_elements(input: Tensor, mask: Mask, value: Scalar) -> Tensor:
@@ -60,7 +63,11 @@ def masked_fill_elements(input: Tensor, mask: Mask, value: Scalar) -> Tensor:
 
 
 @pointwise(
-    forms="", dtypes="float", node="NanToNumBackward0", grads={"input": lambda grad, input: grad * input.isfinite()}
+    forms="",
+    dtypes="float",
+    node="NanToNumBackward0",
+    aten="nan_to_num",
+    grads={"input": lambda grad, input: grad * input.isfinite()},
 )
 def replace_nonfinite(input: Tensor, nan: float, posinf: float, neginf: float) -> Tensor:
     """`nan_to_num` for real numbers, with every replacement given."""

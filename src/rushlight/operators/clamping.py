@@ -40,13 +40,13 @@ def minimum(input: Tensor, other: Tensor) -> Tensor:
     return maths.minimum(input, other)
 
 
-@composite(name="max.other", forms="function method out")
+@composite(name="max.other", forms="function method out", aten=".other", aten_out=".out")
 def max_other(input: Tensor, other: Tensor) -> Tensor:
     """The larger of each pair: `maximum`."""
     return ops.maximum(input, other)
 
 
-@composite(name="min.other", forms="function method out")
+@composite(name="min.other", forms="function method out", aten=".other", aten_out=".out")
 def min_other(input: Tensor, other: Tensor) -> Tensor:
     """The smaller of each pair: `minimum`."""
     return ops.minimum(input, other)
@@ -69,6 +69,7 @@ def fmin(input: Tensor, other: Tensor) -> Tensor:
     forms=ALL_FORMS,
     dtypes="bool integer float",
     node="ClampMinBackward1",
+    aten=".Tensor",
     grads={
         "input": lambda grad, input, min: ops.where(input >= min, grad, 0),
         "min": lambda grad, input, min: ops.where(input < min, grad, 0),
@@ -90,6 +91,7 @@ def clamp_min(input: Tensor, min: Scalar) -> Tensor:
     forms=ALL_FORMS,
     dtypes="bool integer float",
     node="ClampMaxBackward1",
+    aten=".Tensor",
     grads={
         "input": lambda grad, input, max: ops.where(input <= max, grad, 0),
         "max": lambda grad, input, max: ops.where(input > max, grad, 0),
@@ -111,6 +113,7 @@ def clamp_max(input: Tensor, max: Scalar) -> Tensor:
     forms=ALL_FORMS,
     aliases=("clip",),
     dtypes="integer float",
+    aten=".Tensor",
     grads={
         "input": lambda grad, input, min, max: ops.where((input >= min) & (input <= max), grad, 0),
         "min": lambda grad, input, min, max: ops.where((input < min) & (min < max), grad, 0),
@@ -122,13 +125,13 @@ def clamp_tensors(input: Tensor, min: Tensor, max: Tensor) -> Tensor:
     return maths.minimum(max, maths.maximum(min, input))
 
 
-@composite(name="clamp.above", forms=ALL_FORMS, aliases=("clip",))
+@composite(name="clamp.above", forms=ALL_FORMS, aliases=("clip",), aten=".Tensor")
 def clamp_above(input: Tensor, min: Tensor, max: None = None) -> Tensor:
     """Raise each element to at least its `min`."""
     return ops.clamp_min(input, min)
 
 
-@composite(name="clamp.below", forms=ALL_FORMS, aliases=("clip",))
+@composite(name="clamp.below", forms=ALL_FORMS, aliases=("clip",), aten=".Tensor")
 def clamp_below(input: Tensor, min: None = None, max: Tensor | None = None) -> Tensor:
     """Lower each element to at most its `max`."""
     if max is None:

@@ -32,6 +32,7 @@ def copy(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     forms="inplace",
     fills=True,
     node="FillBackward3",
+    aten=".Tensor",
     grads={"input": _overwritten_grad, "value": lambda grad: grad},
 )
 def fill_from_tensor(input: Tensor, value: Tensor) -> Tensor:
@@ -49,6 +50,7 @@ def fill_from_tensor(input: Tensor, value: Tensor) -> Tensor:
     forms="function inplace inplace_function",
     fills=True,
     node="FillBackward2",
+    aten=".Scalar",
     grads={"input": _overwritten_grad},
 )
 def fill(input: Tensor, value: Scalar) -> Tensor:
@@ -60,7 +62,12 @@ def zero(input: Tensor) -> Tensor:
     """`input` with every element replaced by zero."""
 
 
-@primitive(forms="", aten="_to_copy", grads={"input": lambda grad: grad})  # the engine converts a gradient back
+@primitive(
+    forms="",
+    aten="_to_copy",
+    aten_call=lambda input, *how: ((input,), dict(zip(("dtype", "device", "memory_format"), how, strict=True))),
+    grads={"input": lambda grad: grad},
+)  # the engine converts a gradient back
 def to_copy(input: Tensor, dtype: DType, device: Device, memory_format: MemoryFormat | None = None) -> Tensor:
     """A copy with another dtype, on another device."""
     return ops.empty_like(input, dtype=dtype, device=device, memory_format=memory_format).copy_(input)
@@ -82,7 +89,7 @@ def _converted(input: Tensor, dtype: DType, device: Device, copy: bool, memory_f
     return to_copy(input, dtype, device, memory_format)
 
 
-@composite(name="to.dtype", forms="method")
+@composite(name="to.dtype", forms="method", aten=".dtype")
 def to_dtype(
     input: Tensor,
     dtype: DType,
@@ -97,7 +104,7 @@ def to_dtype(
     return _converted(input, dtype, input.device, copy, memory_format)
 
 
-@composite(name="to.device", forms="method")
+@composite(name="to.device", forms="method", aten=".device")
 def to_device(
     input: Tensor,
     device: Device | None = None,
@@ -114,7 +121,7 @@ def to_device(
     return _converted(input, dtype or input.dtype, device or input.device, copy, memory_format)
 
 
-@composite(name="to.other", forms="method")
+@composite(name="to.other", forms="method", aten=".other")
 def to_other(
     input: Tensor,
     other: Tensor,

@@ -355,7 +355,7 @@ def convolution(
     return _convolution(weight.ndim - 2, input, weight, bias, stride, padding, dilation, groups, extra)
 
 
-@composite(forms="function functional", autocast="lower")
+@composite(forms="function functional", autocast="lower", aten=".default .padding")
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -373,7 +373,7 @@ def conv1d(
     return _convolution(1, input, weight, bias, stride, padding, dilation, groups)
 
 
-@composite(forms="function functional", autocast="lower")
+@composite(forms="function functional", autocast="lower", aten=".default .padding")
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -387,7 +387,7 @@ def conv2d(
     return _convolution(2, input, weight, bias, stride, padding, dilation, groups)
 
 
-@composite(forms="function functional", autocast="lower")
+@composite(forms="function functional", autocast="lower", aten=".default .padding")
 def conv3d(
     input: Tensor,
     weight: Tensor,
@@ -416,7 +416,7 @@ def conv_transpose1d(
     return _convolution(1, input, weight, bias, stride, padding, dilation, groups, output_padding)
 
 
-@composite(forms="function functional", autocast="lower")
+@composite(forms="function functional", autocast="lower", aten=".input")
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -431,7 +431,7 @@ def conv_transpose2d(
     return _convolution(2, input, weight, bias, stride, padding, dilation, groups, output_padding)
 
 
-@composite(forms="function functional", autocast="lower")
+@composite(forms="function functional", autocast="lower", aten=".input")
 def conv_transpose3d(
     input: Tensor,
     weight: Tensor,

@@ -76,7 +76,7 @@ def trace(input: Tensor) -> Tensor:
     return input.diagonal().sum()
 
 
-@composite(forms="function out")
+@composite(forms="function out", aten=".default .m")
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix of `n` rows and `m` columns (by default `n`) with ones on the main diagonal and zeros elsewhere."""
     out = ops.zeros((n, n if m is None else m), **options)

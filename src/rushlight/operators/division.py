@@ -14,6 +14,8 @@ _FLAT = {"input": lambda grad: ops.zeros_like(grad), "other": lambda grad: ops.z
 @pointwise(
     aliases=("divide", "true_divide"),
     promote="float",
+    aten=".Tensor .Scalar",
+    aten_out=".out",
     grads={
         "input": lambda grad, other: grad / ops.conj(other),
         "other": lambda grad, input, other: -grad * (input / other / other).conj(),
@@ -24,7 +26,13 @@ def div(input: Operand, other: Operand) -> Tensor:
     return input / other
 
 
-@composite(name="div.unrounded", forms="function method inplace out", aliases=("divide",))
+@composite(
+    name="div.unrounded",
+    forms="function method inplace out",
+    aliases=("divide",),
+    aten=".Tensor_mode .Scalar_mode",
+    aten_out=".out_mode",
+)
 def div_unrounded(input: Operand, other: Operand, *, rounding_mode: None) -> Tensor:
     """`input / other`."""
     return ops.div(input, other)
@@ -52,7 +60,15 @@ def floor_quotient(dividend: Any, divisor: Any) -> Any:
     return whole + 1 if quotient - whole > 0.5 else whole
 
 
-@pointwise(name="div.rounded", aliases=("divide",), dtypes="integer float", node="DivBackward2", grads=_FLAT)
+@pointwise(
+    name="div.rounded",
+    aliases=("divide",),
+    dtypes="integer float",
+    node="DivBackward2",
+    aten=".Tensor_mode .Scalar_mode",
+    aten_out=".out_mode",
+    grads=_FLAT,
+)
 def div_rounded(input: Operand, other: Operand, *, rounding_mode: Literal["floor", "trunc"]) -> Tensor:
     """`input / other`, rounded down (`"floor"`) or towards zero (`"trunc"`)."""
     if is_integer(input) and other == 0:
@@ -64,7 +80,14 @@ def div_rounded(input: Operand, other: Operand, *, rounding_mode: Literal["floor
     return trunc(input / other)
 
 
-@pointwise(dtypes="integer float", node="DivBackward2", grads=_FLAT)
+@pointwise(
+    dtypes="integer float",
+    node="DivBackward2",
+    aten=".default .Scalar",
+    aten_out=".out",
+    aten_inplace=".Tensor .Scalar",
+    grads=_FLAT,
+)
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     """`input // other`."""
     if is_integer(input) and other == 0:
@@ -84,7 +107,7 @@ def remainder(input: Tensor, other: Operand) -> Tensor:
     return rest + other if overshoots(rest, other) else rest
 
 
-@composite(name="remainder.number", forms="function")
+@composite(name="remainder.number", forms="function", aten=".Scalar_Tensor")
 def remainder_of_number(input: Scalar, other: Tensor) -> Tensor:
     """`input % other` for a number `input`."""
     return ops.remainder(ops.full((), input, dtype=result_type(input, other), device=other.device), other)

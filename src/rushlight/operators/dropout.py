@@ -16,6 +16,7 @@ SELU_FLOOR = 1.7580993408473766
     forms="inplace_function",  # in no package, so both forms are only in `ops`
     dtypes="float",
     node="MulBackward0",
+    namespace="rushlight",
     grads={"input": lambda grad, keep, fraction: ops.scale_kept(grad, keep, fraction)},
 )
 def scale_kept(input: Tensor, keep: Mask, fraction: float) -> Tensor:

@@ -28,7 +28,7 @@ def add_rows(vectors: Tensor, indices: Tensor, rows: int) -> Tensor:
     return out
 
 
-@primitive(forms="", node="EmbeddingBackward0", grads={"weight": _rows_grad})
+@primitive(forms="", node="EmbeddingBackward0", aten="embedding", grads={"weight": _rows_grad})
 def look_up_rows(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool) -> Tensor:
     """The row of a matrix for each index. The row `padding_idx`, if there is one, gets no gradient."""
     out = output((*indices.shape, weight.shape[1]), weight.dtype, weight)
@@ -234,7 +234,7 @@ def _check_sample_weights(factors: Tensor, input: Tensor, weight: Tensor, mode: 
         raise RuntimeError(f"expected per_sample_weights of dtype {weight.dtype}, got {factors.dtype}")
 
 
-@composite(forms="functional")
+@composite(forms="functional", aten=".default")
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """A new last dimension that is 1 at each element's class and 0 elsewhere. By default the largest class is last."""
     if tensor.dtype is not int64:

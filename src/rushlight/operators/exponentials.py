@@ -108,6 +108,9 @@ def _xlogy_grad(grad: Tensor, input: Tensor, other: Tensor) -> Tensor:
     aliases=("special.xlogy",),
     promote="float",
     dtypes="float",
+    aten=".Tensor .Scalar_Other:other .Scalar_Self:input",
+    aten_out=".OutTensor .OutScalar_Other:other .OutScalar_Self:input",
+    aten_inplace=".Tensor .Scalar_Other:other",
     grads={"input": _xlogy_grad, "other": lambda grad, input, other: grad * input / other},
 )
 def xlogy(input: Operand, other: Operand) -> Tensor:

@@ -32,7 +32,12 @@ def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> 
 
 
 @primitive(
-    name="max.all", forms="function method out", node="MaxBackward1", grads={"input": grad_of_ties}, refuses_cast=True
+    name="max.all",
+    forms="function method out",
+    node="MaxBackward1",
+    aten_out=".unary_out",
+    grads={"input": grad_of_ties},
+    refuses_cast=True,
 )
 def max_of_all(input: Tensor) -> Tensor:
     """The largest value."""
@@ -40,7 +45,12 @@ def max_of_all(input: Tensor) -> Tensor:
 
 
 @primitive(
-    name="min.all", forms="function method out", node="MinBackward1", grads={"input": grad_of_ties}, refuses_cast=True
+    name="min.all",
+    forms="function method out",
+    node="MinBackward1",
+    aten_out=".unary_out",
+    grads={"input": grad_of_ties},
+    refuses_cast=True,
 )
 def min_of_all(input: Tensor) -> Tensor:
     """The smallest value."""
@@ -61,6 +71,8 @@ def extreme_along(input: Tensor, dim: int, keepdim: bool, largest: bool) -> tupl
     name="max.dim",
     forms="function method out",
     returns=("values", "indices"),
+    aten=".dim",
+    aten_out=".dim_max",
     grads={"input": grad_of_chosen},
     refuses_cast=True,
 )
@@ -73,6 +85,8 @@ def max_along(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, T
     name="min.dim",
     forms="function method out",
     returns=("values", "indices"),
+    aten=".dim",
+    aten_out=".dim_min",
     grads={"input": grad_of_chosen},
     refuses_cast=True,
 )

@@ -18,7 +18,7 @@ from rushlight.declare import (
 )
 
 
-@primitive(native=True, forms="function out")
+@primitive(native=True, forms="function out", aten=".memory_format", aten_out=".out")
 def empty(size: Shape, *, memory_format: MemoryFormat | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor whose elements are whatever its memory held."""
 
@@ -108,7 +108,7 @@ def new_full(input: Tensor, size: Ints, fill_value: Scalar, **options: Unpack[Op
     """`full`, with this tensor's dtype and device by default."""
 
 
-@composite(forms="method")
+@composite(forms="method", namespace="rushlight")
 def new_tensor(input: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     """`tensor`, with this tensor's dtype and device by default."""
     return tensor(data, **_like(input, options))

@@ -188,21 +188,25 @@ def _scattered_grad(grad: Tensor, dim: int, index: Tensor, src_shape: tuple[int,
     return _from_corner(grad.gather(dim, index), src_shape)
 
 
-@primitive(forms="function method inplace out", grads={"input": _kept_grad, "src": _scattered_grad})
+@primitive(forms="function method inplace out", aten=".src", grads={"input": _kept_grad, "src": _scattered_grad})
 def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """The reverse of `gather`: put each element of `src` where `index` says. The last of several wins."""
     return _scatter(input, dim, index, src, REPLACE)
 
 
 @primitive(
-    name="scatter.value", forms="function method inplace out", node="ScatterBackward1", grads={"input": _kept_grad}
+    name="scatter.value",
+    forms="function method inplace out",
+    node="ScatterBackward1",
+    aten=".value",
+    grads={"input": _kept_grad},
 )
 def scatter_value(input: Tensor, dim: int, index: Tensor, value: Scalar) -> Tensor:
     """Put `value` wherever `index` says."""
     return _scatter(input, dim, index, input.new_full((), value).expand(index.shape), REPLACE)
 
 
-@composite(name="scatter.reduce", forms="function method inplace out")
+@composite(name="scatter.reduce", forms="function method inplace out", aten=".reduce")
 def scatter_combining(
     input: Tensor, dim: int, index: Tensor, src: Tensor, *, reduce: Literal["add", "multiply"]
 ) -> Tensor:
@@ -210,7 +214,7 @@ def scatter_combining(
     return input.scatter_reduce(dim, index, src, "sum" if reduce == "add" else "prod")
 
 
-@composite(name="scatter.value_reduce", forms="function method inplace out")
+@composite(name="scatter.value_reduce", forms="function method inplace out", aten=".value_reduce")
 def scatter_value_combining(
     input: Tensor, dim: int, index: Tensor, value: Scalar, *, reduce: Literal["add", "multiply"]
 ) -> Tensor:
@@ -292,7 +296,7 @@ def _scatter_reduce_grads(
     return input_grad if include_self else _kept_grad(input_grad, dim, index), _from_corner(src_grad, src.shape)
 
 
-@primitive(forms="function method inplace out", grads={("input", "src"): _scatter_reduce_grads})
+@primitive(forms="function method inplace out", aten=".two", grads={("input", "src"): _scatter_reduce_grads})
 def scatter_reduce(
     input: Tensor,
     dim: int,
@@ -424,7 +428,11 @@ def _fill_value_grad(grad: Tensor, dim: int, index: Tensor) -> Tensor:
     return ops.where(filled, grad, 0).sum()
 
 
-@primitive(forms="function method inplace", grads={"input": _kept_slices_grad, "value": _fill_value_grad})
+@primitive(
+    forms="function method inplace",
+    aten=".int_Tensor .int_Scalar:value",
+    grads={"input": _kept_slices_grad, "value": _fill_value_grad},
+)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Fill the slices of `input` that `index` names, which may count from the end."""
     dim = wrap_dim(dim, input.ndim)

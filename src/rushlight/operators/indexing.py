@@ -156,7 +156,7 @@ def _index_grad(grad: Tensor, input_shape: tuple[int, ...], indices: Tensors, di
     return grad.new_zeros(input_shape).index_put_(indices, grad, True, dims=dims)
 
 
-@primitive(forms="", grads={"input": _index_grad})
+@primitive(forms="", aten="rushlight::index .Tensor:dims", grads={"input": _index_grad})
 def index(input: Tensor, indices: Tensors, dims: Ints | None = None) -> Tensor:
     """The elements that `indices` select. Each applies from its entry in `dims`; by default they come first."""
     table, dim, positions, shape = _locate(input, indices, dims)
@@ -178,6 +178,7 @@ def _index_put_grad(grad: Tensor, indices: Tensors, accumulate: bool, dims: Ints
 
 @primitive(
     forms="function method inplace inplace_function",
+    aten="rushlight::index_put .default:dims",
     grads={"input": _index_put_grad, "values": lambda grad, indices, dims: index(grad, indices, dims)},
 )
 def index_put(
@@ -342,7 +343,7 @@ def _check_bools(mask: Tensor) -> None:
         raise RuntimeError(f"expected a mask of dtype bool, got {mask.dtype}")
 
 
-@primitive
+@primitive(aten="nonzero .default")
 def argwhere(input: Tensor) -> Tensor:
     """A row of coordinates for each element that is not zero, in row-major order."""
     return _coordinates(input.bool()).t()

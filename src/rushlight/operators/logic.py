@@ -36,7 +36,7 @@ def bitwise_and(input: Tensor, other: Operand) -> Tensor:
     return input & other
 
 
-@composite(name="bitwise_and.number", forms="function out")
+@composite(name="bitwise_and.number", forms="function out", aten=".Scalar_Tensor")
 def bitwise_and_number(input: Scalar, other: Tensor) -> Tensor:
     """`input & other` for a number `input`."""
     return ops.bitwise_and(other, input)
@@ -48,7 +48,7 @@ def bitwise_or(input: Tensor, other: Operand) -> Tensor:
     return input | other
 
 
-@composite(name="bitwise_or.number", forms="function out")
+@composite(name="bitwise_or.number", forms="function out", aten=".Scalar_Tensor")
 def bitwise_or_number(input: Scalar, other: Tensor) -> Tensor:
     """`input | other` for a number `input`."""
     return ops.bitwise_or(other, input)
@@ -60,7 +60,7 @@ def bitwise_xor(input: Tensor, other: Operand) -> Tensor:
     return input ^ other
 
 
-@composite(name="bitwise_xor.number", forms="function out")
+@composite(name="bitwise_xor.number", forms="function out", aten=".Scalar_Tensor")
 def bitwise_xor_number(input: Scalar, other: Tensor) -> Tensor:
     """`input ^ other` for a number `input`."""
     return ops.bitwise_xor(other, input)
@@ -74,13 +74,21 @@ def bitwise_not(input: Tensor) -> Tensor:
     return ~input
 
 
-@pointwise(dtypes="integer")
+@pointwise(
+    dtypes="integer",
+    aten=".Tensor .Tensor_Scalar:other .Scalar_Tensor:input",
+    aten_inplace=".Tensor .Tensor_Scalar:other",
+)
 def bitwise_left_shift(input: Operand, other: Operand) -> Tensor:
     """`input << other`."""
     return shift_left(input, other)
 
 
-@pointwise(dtypes="integer")
+@pointwise(
+    dtypes="integer",
+    aten=".Tensor .Tensor_Scalar:other .Scalar_Tensor:input",
+    aten_inplace=".Tensor .Tensor_Scalar:other",
+)
 def bitwise_right_shift(input: Operand, other: Operand) -> Tensor:
     """`input >> other`, which keeps the sign."""
     return shift_right(input, other)

@@ -139,7 +139,7 @@ def linalg_norm(
     return linalg_vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", aten=".Scalar .ScalarOpt_dim", aten_out=".out")
 def norm(
     input: Tensor, p: Any = "fro", dim: Ints | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:

@@ -57,7 +57,9 @@ def _window_maxima_grad(grad: Tensor, input_shape: tuple[int, ...], indices: Ten
     return planes.scatter_add_(-1, indices.flatten(-rank), grad.flatten(-rank)).view(input_shape)
 
 
-@primitive(forms="", returns=("values", "indices"), node="MaxPoolBackward0", grads={"input": _window_maxima_grad})
+@primitive(
+    forms="", returns=("values", "indices"), node="MaxPool2DWithIndicesBackward0", grads={"input": _window_maxima_grad}
+)
 def window_maxima(
     input: Tensor, counts: Ints, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints
 ) -> tuple[Tensor, Tensor]:
@@ -65,7 +67,7 @@ def window_maxima(
     return _find_maxima(input, counts, kernel, stride, padding, dilation, True)
 
 
-@primitive(forms="")
+@primitive(forms="", node="MaxPool2DWithIndicesBackward0")
 def window_maxima_alone(
     input: Tensor, counts: Ints, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints
 ) -> Tensor:

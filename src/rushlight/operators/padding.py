@@ -97,7 +97,7 @@ def _autocast_policy(pad: Ints, mode: str) -> str:
     return "float32" if mode == "replicate" or (mode == "reflect" and len(pad) < 6) else "keep"
 
 
-@composite(forms="functional", autocast=_autocast_policy)
+@composite(forms="functional", autocast=_autocast_policy, aten=".default")
 def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Scalar | None = None) -> Tensor:
     """Add a border: of `value` (`"constant"`), or of `input`'s elements (`"reflect"`, `"replicate"`, `"circular"`)."""
     if mode == "constant":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Any
 
 from rushlight.declare import Ints, Tensor, composite, contiguous_format, ops, output, primitive
 from rushlight.operators.windows import check_images, format_of, per_dimension, widened
@@ -39,7 +40,13 @@ def _unfold_grad(
     return ops.fold(grad, input_shape[-2:], kernel_size, dilation, padding, stride)
 
 
-@primitive(forms="functional", node="Im2ColBackward0", grads={"input": _unfold_grad})
+def _as_schema_call(input: Tensor, *sizes: Ints) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return (input, *([*size, *size] if len(size) == 1 else size for size in sizes)), {}
+
+
+@primitive(
+    forms="functional", node="Im2ColBackward0", aten="im2col", aten_call=_as_schema_call, grads={"input": _unfold_grad}
+)
 def functional_unfold(
     input: Tensor, kernel_size: Ints, dilation: Ints = (1,), padding: Ints = (0,), stride: Ints = (1,)
 ) -> Tensor:
@@ -57,7 +64,9 @@ def _fold_grad(grad: Tensor, kernel_size: Ints, dilation: Ints, padding: Ints, s
     return ops.functional_unfold(grad, kernel_size, dilation, padding, stride)
 
 
-@primitive(forms="functional", node="Col2ImBackward0", grads={"input": _fold_grad})
+@primitive(
+    forms="functional", node="Col2ImBackward0", aten="col2im", aten_call=_as_schema_call, grads={"input": _fold_grad}
+)
 def fold(
     input: Tensor,
     output_size: Ints,

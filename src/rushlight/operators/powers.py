@@ -17,7 +17,13 @@ def _exponent_grad(grad: Tensor, input: Operand, exponent: Tensor, result: Tenso
     return grad * ops.where((base == 0) & (exponent.real >= 0), 0, (result * base.log()).conj())
 
 
-@pointwise(dtypes="integer float complex", node="PowBackward1", grads={"input": _base_grad, "exponent": _exponent_grad})
+@pointwise(
+    dtypes="integer float complex",
+    node="PowBackward1",
+    aten=".Tensor_Tensor .Scalar:input",
+    aten_inplace=".Tensor",
+    grads={"input": _base_grad, "exponent": _exponent_grad},
+)
 def pow(input: Operand, exponent: Tensor) -> Tensor:
     """`input ** exponent`."""
     return maths.pow(input, exponent)
@@ -29,7 +35,14 @@ def _power_grad(grad: Tensor, input: Tensor, exponent: Scalar) -> Tensor:
     return grad * (exponent * (input if exponent == 2 else input ** (exponent - 1))).conj()
 
 
-@pointwise(name="pow.number", weak=("exponent",), node="PowBackward0", grads={"input": _power_grad})
+@pointwise(
+    name="pow.number",
+    weak=("exponent",),
+    node="PowBackward0",
+    aten=".Tensor_Scalar",
+    aten_inplace=".Scalar",
+    grads={"input": _power_grad},
+)
 def pow_number(input: Tensor, exponent: Scalar) -> Tensor:
     """`input ** exponent` for a number `exponent`."""
     if is_bool(input):
@@ -55,7 +68,7 @@ def pow_number(input: Tensor, exponent: Scalar) -> Tensor:
     return maths.pow(input, exponent)
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", aten=".Tensor_Tensor .Tensor_Scalar .Scalar")
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     """`input ** exponent` in double precision."""
     operands = (input, exponent)
@@ -63,7 +76,7 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
     return ops.pow(*(x.to(complex128 if any_complex else float64) if isinstance(x, Tensor) else x for x in operands))
 
 
-@composite(forms="method")
+@composite(forms="method", aten=".Tensor .Scalar")
 def float_power_(input: Tensor, exponent: Operand) -> Tensor:
     """`input **= exponent`, for an `input` that is in double precision already."""
     if input.dtype not in (float64, complex128):

@@ -36,13 +36,13 @@ from rushlight.operators.random_fills import (
 )
 
 
-@primitive(forms="function out")
+@primitive(forms="function out", aten=".generator .default:generator")
 def rand(size: Shape, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Values spread evenly over [0, 1)."""
     return fill_uniform(ops.empty(size, **options), 0.0, 1.0, generator)
 
 
-@primitive(forms="function out")
+@primitive(forms="function out", aten=".generator .default:generator")
 def randn(size: Shape, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Values from the normal distribution with mean 0 and variance 1."""
     return fill_normal(ops.empty(size, **options), 0.0, 1.0, generator)
@@ -56,7 +56,7 @@ def _random_integers(low: int, high: int, size: Any, generator: Generator | None
     return fill_integers(ops.empty(size, **options), low, high, generator)
 
 
-@primitive(name="randint.between", forms="function out")
+@primitive(name="randint.between", forms="function out", aten=".low_generator .low:generator")
 def randint(
     low: int, high: int, size: Any, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
@@ -64,7 +64,7 @@ def randint(
     return _random_integers(low, high, size, generator, options)
 
 
-@primitive(name="randint.below", forms="function out")
+@primitive(name="randint.below", forms="function out", aten=".generator .default:generator")
 def randint_below(high: int, size: Any, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Integers from zero up to, but not including, `high`."""
     return _random_integers(0, high, size, generator, options)
@@ -94,7 +94,7 @@ def randn_like(
     return ops.empty_like(input, memory_format=memory_format, **options).normal_(generator=generator)
 
 
-@composite(name="randint_like.between", forms="function")
+@composite(name="randint_like.between", forms="function", aten=".low_dtype")
 def randint_like(
     input: Tensor,
     low: int,
@@ -121,7 +121,7 @@ def randint_like_below(
     return ops.randint_like(input, 0, high, generator=generator, memory_format=memory_format, **options)
 
 
-@primitive(forms="function out")
+@primitive(forms="function out", aten=".generator .default:generator")
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers from 0 to `n - 1` in a random order."""
     dtype = options["dtype"] = options["dtype"] or int64
@@ -145,19 +145,24 @@ def _scaled_normal(mean: Operand, std: Operand, like: Tensor, generator: Generat
     return fill_normal(output(shape, like.dtype, like), 0.0, 1.0, generator).mul_(std).add_(mean)
 
 
-@primitive(name="normal.means", forms="function out", grads={"mean": no_gradient, "std": no_gradient})
+@primitive(
+    name="normal.means",
+    forms="function out",
+    aten=".Tensor_Tensor .Tensor_float:std",
+    grads={"mean": no_gradient, "std": no_gradient},
+)
 def normal_means(mean: Tensor, std: Operand = 1.0, *, generator: Generator | None = None) -> Tensor:
     """A draw from the normal distribution for each element of `mean` and `std`, which broadcast."""
     return _scaled_normal(mean, std, mean, generator)
 
 
-@primitive(name="normal.deviations", forms="function out", grads={"std": no_gradient})
+@primitive(name="normal.deviations", forms="function out", aten=".float_Tensor", grads={"std": no_gradient})
 def normal_deviations(mean: float, std: Tensor, *, generator: Generator | None = None) -> Tensor:
     """A draw from the normal distribution for each element of `std`, all with one mean."""
     return _scaled_normal(mean, std, std, generator)
 
 
-@composite(name="normal.sized", forms="function out")
+@composite(name="normal.sized", forms="function out", aten=".float_float")
 def normal_sized(
     mean: float, std: float, size: Ints, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
@@ -171,7 +176,7 @@ def bernoulli_each(input: Tensor, *, generator: Generator | None = None) -> Tens
     return fill_bernoulli(output(input.shape, input.dtype, input), input, generator)
 
 
-@primitive(name="bernoulli.like", grads={"input": no_gradient})
+@primitive(name="bernoulli.like", aten=".p", grads={"input": no_gradient})
 def bernoulli_like(input: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
     """Ones, each with probability `p`, and zeros, with the shape and dtype of `input`."""
     return fill_bernoulli(output(input.shape, input.dtype, input), p, generator)

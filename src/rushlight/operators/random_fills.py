@@ -156,13 +156,13 @@ def fill_bernoulli(out: Tensor, p: Tensor | float, generator: Generator | None) 
     return out.copy_(draw_units(out, float64 if p.dtype == float64 else float32, generator) < p)
 
 
-@primitive(name="bernoulli.fill_each", forms="inplace", grads={"input": no_gradient, "p": no_gradient})
+@primitive(name="bernoulli.fill_each", forms="inplace", aten=".Tensor", grads={"input": no_gradient, "p": no_gradient})
 def bernoulli_fill_each(input: Tensor, p: Tensor, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones and zeros; `p` holds each element's probability of being one."""
     return fill_bernoulli(overwritten(input), p, generator)
 
 
-@primitive(name="bernoulli.fill", forms="inplace", grads={"input": no_gradient})
+@primitive(name="bernoulli.fill", forms="inplace", aten=".float", grads={"input": no_gradient})
 def bernoulli_fill(input: Tensor, p: float = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones, each with probability `p`, and zeros."""
     return fill_bernoulli(overwritten(input), p, generator)
@@ -212,13 +212,13 @@ def fill_integers(out: Tensor, low: int, high: int | None, generator: Generator 
     return out
 
 
-@primitive(name="random.between", forms="inplace", grads={"input": no_gradient})
+@primitive(name="random.between", forms="inplace", aten=".from", grads={"input": no_gradient})
 def random_between(input: Tensor, from_: int, to: int | None, *, generator: Generator | None = None) -> Tensor:
     """Fill with integers from `from_` up to, but not including, `to`; by default, as far as the dtype counts."""
     return fill_integers(overwritten(input), from_, to, generator)
 
 
-@primitive(name="random.below", forms="inplace", grads={"input": no_gradient})
+@primitive(name="random.below", forms="inplace", aten=".to", grads={"input": no_gradient})
 def random_below(input: Tensor, to: int, *, generator: Generator | None = None) -> Tensor:
     """Fill with integers from zero up to, but not including, `to`."""
     return fill_integers(overwritten(input), 0, to, generator)

@@ -71,7 +71,7 @@ def arange(end: Scalar, **options: Unpack[Options]) -> Tensor:
     return _arange(0, end, 1, options)
 
 
-@primitive(name="arange.start", forms="function out")
+@primitive(name="arange.start", forms="function out", aten=".start_step .start", aten_out=".start_out")
 def arange_from(start: Scalar, end: Scalar, step: Scalar = 1, **options: Unpack[Options]) -> Tensor:
     """The numbers from `start` up to, but without, `end`, `step` apart. They are int64 if all three are integers."""
     return _arange(start, end, step, options)
@@ -108,14 +108,14 @@ def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple
     return out, values
 
 
-@primitive(forms="function out")
+@primitive(forms="function out", aten=".Tensor_Tensor .Scalar_Tensor:start .Tensor_Scalar:end .default:start,end")
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end` inclusive."""
     out, values = _spaced(start, end, steps, options)
     return out.copy_(values)
 
 
-@primitive(forms="function out")
+@primitive(forms="function out", aten=".Tensor_Tensor .Scalar_Tensor:start .Tensor_Scalar:end .default:start,end")
 def logspace(start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
     """`base` to the power of each of `steps` evenly spaced numbers from `start` to `end` inclusive."""
     out, values = _spaced(start, end, steps, options)

@@ -37,6 +37,7 @@ def threshold(input: Tensor, threshold: Scalar, value: Scalar) -> Tensor:
 @pointwise(
     forms="",
     dtypes="float",
+    aten=".default",
     grads={
         "upstream": lambda grad, input, threshold: ops.threshold_backward(grad, input, threshold),
         "input": _no_slope,
@@ -112,6 +113,7 @@ def hardtanh(input: Tensor, min_val: Scalar = -1.0, max_val: Scalar = 1.0) -> Te
 @pointwise(
     forms="",
     dtypes="float",
+    aten=".default",
     grads={
         "upstream": lambda grad, input, low, high: ops.hardtanh_backward(grad, input, low, high),
         "input": _no_slope,
@@ -150,6 +152,7 @@ def hardswish(input: Tensor) -> Tensor:
 @pointwise(
     forms="",
     dtypes="float",
+    aten=".default",
     grads={
         "upstream": lambda grad, input: ops.hardswish_backward(grad, input),
         "input": lambda grad, upstream, input: ops.where(input.abs() < 3, grad * upstream / 3, 0),

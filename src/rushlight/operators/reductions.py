@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from rushlight.declare import DType, Ints, Tensor, composite, get_default_dtype, ops, primitive, reduction, uint8
 from rushlight.declare import bool as bool_
@@ -15,7 +16,9 @@ def sum_grad(grad: Tensor, dim: Ints | None, keepdim: bool, input_shape: Ints) -
     return unfolded(grad, dim, keepdim, len(input_shape)).expand(input_shape)
 
 
-@reduction(promote="widen", wide=True, grads={"input": sum_grad})
+@reduction(
+    promote="widen", wide=True, aten=".dim_IntList .default:dim", aten_out=".IntList_out", grads={"input": sum_grad}
+)
 def sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The sum over `dim`. Integers and bools add up in int64."""
     return fold(input, 0, lambda total, x: total + x)
@@ -32,6 +35,8 @@ def mean_grad(grad: Tensor, dim: Ints | None, keepdim: bool, input_shape: Ints) 
         "bool": "a mean of bools needs a floating-point dtype",
         "integer": "a mean of integers needs a floating-point dtype",
     },
+    aten=".dim .default:dim",
+    aten_out=".out",
     grads={"input": mean_grad},
 )
 def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
@@ -69,7 +74,22 @@ def prod_grad(grad: Tensor, input: Tensor, dim: Ints | None, keepdim: bool) -> T
     return unfolded(grad, dim, keepdim, input.ndim) * (before * after).view(moved.shape).movedim(ends, dims).conj()
 
 
-@reduction(promote="widen", wide=True, autocast="float32", grads={"input": prod_grad})
+def _prod_as_schema_call(
+    input: Tensor, dim: Ints | None, keepdim: bool, dtype: DType | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    where = () if dim is None and not keepdim else (dim[0] if dim and len(dim) == 1 else dim, keepdim)
+    return (input, *where), {"dtype": dtype} if dtype else {}
+
+
+@reduction(
+    promote="widen",
+    wide=True,
+    autocast="float32",
+    aten=".dim_int .default:dim",
+    aten_out=".int_out",
+    aten_call=_prod_as_schema_call,
+    grads={"input": prod_grad},
+)
 def prod(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The product over `dim`. Integers and bools multiply in int64."""
     return fold(input, 1, lambda total, x: total * x)
@@ -87,21 +107,21 @@ def all_true(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> T
     return fold(input, True, lambda held, x: held and x)
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", aten=".default .dim .dims", aten_out=".out .all_out .dims_out")
 def any(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """Whether any element over `dim` is not zero. The result is bool, or uint8 for uint8."""
     found = input.to(bool_, copy=True) if dim == () else any_true(input.bool(), dim, keepdim)
     return found.to(uint8) if input.dtype is uint8 else found
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", aten=".default .dim .dims", aten_out=".out .all_out .dims_out")
 def all(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """Whether no element over `dim` is zero. The result is bool, or uint8 for uint8."""
     held = input.to(bool_, copy=True) if dim == () else all_true(input.bool(), dim, keepdim)
     return held.to(uint8) if input.dtype is uint8 else held
 
 
-@composite
+@composite(aten=".default .dim_IntList")
 def count_nonzero(input: Tensor, dim: Ints | None = None) -> Tensor:
     """The number of elements over `dim` that are not zero."""
     return input.bool().sum(dim)

@@ -57,6 +57,7 @@ def round(input: Tensor) -> Tensor:
     aliases=("special.round",),
     dtypes="float",
     node="RoundBackward1",
+    aten=".decimals",
     grads=_FLAT,
 )
 def round_decimals(input: Tensor, *, decimals: int) -> Tensor:

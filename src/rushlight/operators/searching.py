@@ -45,7 +45,7 @@ def in_sorted_order(sequence: Tensor, sorter: Tensor) -> Tensor:
     return sequence.gather(-1, sorter)
 
 
-@primitive(forms="function out", refuses_cast=True)
+@primitive(forms="function out", refuses_cast=True, aten=".Tensor .Scalar:input")
 def searchsorted(
     sorted_sequence: Tensor,
     input: Operand,
@@ -75,7 +75,7 @@ def searchsorted(
     return out
 
 
-@composite(forms="function out", refuses_cast=True)
+@composite(forms="function out", refuses_cast=True, aten=".Tensor .Scalar")
 def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """The bucket of each value among the rising `boundaries`. With `right`, a boundary belongs to the bucket above."""
     if boundaries.ndim != 1:
@@ -83,7 +83,9 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
-@primitive(forms="function out", refuses_cast=True)
+@primitive(
+    forms="function out", refuses_cast=True, aten=".Tensor_Tensor .Tensor_Scalar:test_elements .Scalar_Tensor:elements"
+)
 def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False) -> Tensor:
     """Whether each of `elements` is among `test_elements`. The promise `assume_unique` is never needed."""
     if isinstance(test_elements, Tensor):
@@ -148,7 +150,7 @@ def distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, r
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@composite
+@composite(namespace="rushlight")
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -171,7 +173,7 @@ def unique_consecutive(
     return distinct(input, dim, False, return_inverse, return_counts)
 
 
-@composite(forms="function")
+@composite(forms="function", namespace="rushlight")
 def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
     """The coordinates, one tensor for each dimension, of positions in a flattened tensor of that shape."""
     if indices.is_floating_point() or indices.is_complex() or indices.dtype.name == "bool":

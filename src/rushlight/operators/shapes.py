@@ -46,7 +46,7 @@ def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     return input.reshape(other.shape)
 
 
-@composite(native=True)
+@composite(native=True, aten=".using_ints")
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge the dimensions from `start_dim` to `end_dim` inclusive; a view where the strides allow it."""
 
@@ -57,7 +57,7 @@ def ravel(input: Tensor) -> Tensor:
     return input.contiguous().view(-1)
 
 
-@composite
+@composite(aten=".int")
 def unflatten(input: Tensor, dim: int, sizes: Ints) -> Tensor:
     """A view with `dim` split into dimensions of these `sizes`, one of which may be -1."""
     shape = list(input.shape)
@@ -99,7 +99,7 @@ def atleast_3d(*tensors: Any) -> Any:
 # Reordering dimensions.
 
 
-@composite(name="T", forms="property")
+@composite(name="T", forms="property", aten="numpy_T")
 def reversed_dims(input: Tensor) -> Tensor:
     """A view with the dimensions in reverse order."""
     if input.ndim != 2:
@@ -128,7 +128,7 @@ def matrix_adjoint(input: Tensor) -> Tensor:
     return input.mT.conj()
 
 
-@composite(name="H", forms="property")
+@composite(name="H", forms="property", aten="matrix_H")
 def hermitian_transpose(input: Tensor) -> Tensor:
     """The conjugate transpose of one matrix, as a view."""
     if input.ndim > 2:
@@ -136,19 +136,31 @@ def hermitian_transpose(input: Tensor) -> Tensor:
     return input.mT.conj()
 
 
-@view(forms="function method inplace", grads={"input": lambda grad, dim0, dim1: grad.transpose(dim0, dim1)})
+@view(
+    forms="function method inplace",
+    aten="transpose.int .default",
+    aten_inplace="transpose .default",
+    node="TransposeBackward0",
+    grads={"input": lambda grad, dim0, dim1: grad.transpose(dim0, dim1)},
+)
 def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """The same as `transpose`."""
     return input.transpose(dim0, dim1)
 
 
-@view(forms="function method inplace", grads={"input": lambda grad, axis0, axis1: grad.transpose(axis0, axis1)})
+@view(
+    forms="function method inplace",
+    aten="transpose.int .default",
+    aten_inplace="transpose .default",
+    node="TransposeBackward0",
+    grads={"input": lambda grad, axis0, axis1: grad.transpose(axis0, axis1)},
+)
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """The same as `transpose`."""
     return input.transpose(axis0, axis1)
 
 
-@composite(aliases=("moveaxis",))
+@composite(aliases=("moveaxis",), aten=".intlist .int")
 def movedim(input: Tensor, source: Ints, destination: Ints) -> Tensor:
     """A view with the dimensions `source` at the places `destination`, and the others in their old order."""
     if len(source) != len(destination):
@@ -253,7 +265,7 @@ def _splitting_dim(input: Tensor, dim: int) -> int:
     return wrap_dim(dim, input.ndim)
 
 
-@composite(name="tensor_split.tensor")
+@composite(name="tensor_split.tensor", aten=".tensor_indices_or_sections")
 def tensor_split_by_tensor(input: Tensor, tensor_indices_or_sections: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """`tensor_split`, with the number of sections or the indices in a tensor."""
     where = tensor_indices_or_sections
@@ -262,7 +274,7 @@ def tensor_split_by_tensor(input: Tensor, tensor_indices_or_sections: Tensor, di
     return input.tensor_split(where.tolist(), dim)
 
 
-@composite(name="tensor_split.sections")
+@composite(name="tensor_split.sections", aten=".sections")
 def tensor_split_evenly(input: Tensor, sections: int, dim: int = 0) -> tuple[Tensor, ...]:
     """That many views along `dim`, of which the first may be longer by one."""
     dim = _splitting_dim(input, dim)
@@ -273,7 +285,7 @@ def tensor_split_evenly(input: Tensor, sections: int, dim: int = 0) -> tuple[Ten
     return _cut(input, dim, itertools.accumulate(sizes))
 
 
-@composite(name="tensor_split.indices")
+@composite(name="tensor_split.indices", aten=".indices")
 def tensor_split_at(input: Tensor, indices: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """The views between `indices` along `dim`."""
     return _cut(input, _splitting_dim(input, dim), indices)
@@ -288,7 +300,7 @@ def _split_exactly(input: Tensor, indices_or_sections: Any, dim: int) -> tuple[T
     return pieces
 
 
-@composite
+@composite(aten=".int .array")
 def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """`tensor_split` between rows. Sections must be equal."""
     if input.ndim < 2:
@@ -296,13 +308,13 @@ def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     return _split_exactly(input, indices_or_sections, 0)
 
 
-@composite
+@composite(aten=".int .array")
 def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """`tensor_split` between columns, or between the elements of a vector. Sections must be equal."""
     return _split_exactly(input, indices_or_sections, 1 if input.ndim > 1 else 0)
 
 
-@composite
+@composite(aten=".int .array")
 def dsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """`tensor_split` along the third dimension. Sections must be equal."""
     return _split_exactly(input, indices_or_sections, 2)

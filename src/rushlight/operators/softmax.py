@@ -24,6 +24,7 @@ def softmax_backward(grad: Tensor, result: Tensor, dim: int, log: bool) -> Tenso
 @primitive(
     native=True,
     forms="function method out functional special",
+    aten=".int",
     grads={"input": lambda grad, result, dim: ops.softmax_backward(grad, result, dim, False)},
 )
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
@@ -33,6 +34,7 @@ def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 @primitive(
     native=True,
     forms="function method out functional special",
+    aten=".int",
     grads={"input": lambda grad, result, dim: ops.softmax_backward(grad, result, dim, True)},
 )
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:

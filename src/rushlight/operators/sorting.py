@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from rushlight.declare import (
     Operand,
@@ -26,8 +26,20 @@ def in_layout_of(input: Tensor, result: Tensor) -> Tensor:
     return result if input.is_contiguous() else ops.empty_like(input, dtype=result.dtype).copy_(result)
 
 
+def _without_stable(
+    input: Tensor, dim: int, descending: bool, stable: bool | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return (input, dim, descending), {}
+
+
 @primitive(
-    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+    forms="function method out",
+    returns=("values", "indices"),
+    aten=".default .stable",
+    aten_out=".values .values_stable",
+    aten_call=_without_stable,
+    grads={"input": grad_of_chosen},
+    refuses_cast=True,
 )
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
@@ -39,7 +51,13 @@ def sort(
     return in_layout_of(input, values), in_layout_of(input, indices)
 
 
-@primitive(forms="function method out", refuses_cast=True)
+@primitive(
+    forms="function method out",
+    refuses_cast=True,
+    aten=".default .stable",
+    aten_out=".stable_out",
+    aten_call=_without_stable,
+)
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     """The positions that put the values in order along `dim`. Equal values always keep their order."""
     require_order(input)
@@ -55,7 +73,11 @@ def msort(input: Tensor) -> Tensor:
 
 
 @primitive(
-    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+    forms="function method out",
+    returns=("values", "indices"),
+    aten_out=".values",
+    grads={"input": grad_of_chosen},
+    refuses_cast=True,
 )
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, Tensor]:
     """The `k` largest or smallest values along `dim`, always in order, and their positions."""
@@ -81,6 +103,7 @@ def at_rank(ordered: tuple[Tensor, Tensor], dim: int, rank: Tensor, shape: list[
     forms="function method out",
     returns=("values", "indices"),
     refuses_overlap=True,
+    aten_out=".values",
     grads={"input": grad_of_chosen},
     refuses_cast=True,
 )
@@ -126,6 +149,8 @@ def median_of_all(input: Tensor) -> Tensor:
     forms="function method out",
     returns=("values", "indices"),
     node="MedianBackward1",
+    aten=".dim",
+    aten_out=".dim_values",
     grads={"input": grad_of_chosen},
     refuses_cast=True,
 )
@@ -145,6 +170,8 @@ def nanmedian_of_all(input: Tensor) -> Tensor:
     forms="function method out",
     returns=("values", "indices"),
     node="NanmedianBackward1",
+    aten=".dim",
+    aten_out=".dim_values",
     grads={"input": grad_of_chosen},
     refuses_cast=True,
 )
@@ -154,7 +181,11 @@ def nanmedian_along(input: Tensor, dim: int, keepdim: bool = False) -> tuple[Ten
 
 
 @primitive(
-    forms="function method out", returns=("values", "indices"), grads={"input": grad_of_chosen}, refuses_cast=True
+    forms="function method out",
+    returns=("values", "indices"),
+    aten_out=".values",
+    grads={"input": grad_of_chosen},
+    refuses_cast=True,
 )
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The smallest of the most frequent values along `dim`, and its last position."""
@@ -197,7 +228,7 @@ def quantiles(input: Tensor, q: Operand, dim: int | None, keepdim: bool, interpo
     return found.movedim(-1, 0).reshape(*q.shape, *shape) if q.ndim else found.view(shape)
 
 
-@composite(forms="function method out", autocast="float32")
+@composite(forms="function method out", autocast="float32", aten=".default .scalar")
 def quantile(
     input: Tensor,
     q: Operand,
@@ -210,7 +241,7 @@ def quantile(
     return quantiles(input, q, dim, keepdim, interpolation, False)
 
 
-@composite(forms="function method out", autocast="float32")
+@composite(forms="function method out", autocast="float32", aten=".default .scalar")
 def nanquantile(
     input: Tensor,
     q: Operand,

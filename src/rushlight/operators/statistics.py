@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from typing import Any
 
 from rushlight.declare import Ints, Tensor, composite, float32, float64, int64, kernels, ops, output, primitive
 from rushlight.declare import bool as bool_
@@ -62,7 +63,19 @@ def std_grad(
     return var_grad(grad / (2 * result).masked_fill(result == 0, math.inf), input, dim, unbiased, keepdim, correction)
 
 
-@primitive(forms="function method out", grads={"input": var_grad})
+def _as_schema_call(
+    input: Tensor, dim: Ints | None, unbiased: bool | None, keepdim: bool, correction: float | None
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return (input, dim), {"correction": correction if unbiased is None else int(unbiased), "keepdim": keepdim}
+
+
+@primitive(
+    forms="function method out",
+    aten=".correction .dim",
+    aten_out=".correction_out .out",
+    aten_call=_as_schema_call,
+    grads={"input": var_grad},
+)
 def var(
     input: Tensor,
     dim: Ints | None = None,
@@ -81,7 +94,7 @@ def var_of_all(input: Tensor, unbiased: bool) -> Tensor:
     return input.var(None, unbiased)
 
 
-@composite(forms="function")
+@composite(forms="function", aten=".dim .correction")
 def var_mean(
     input: Tensor,
     dim: Ints | None = None,
@@ -100,7 +113,13 @@ def var_mean_of_all(input: Tensor, unbiased: bool) -> tuple[Tensor, Tensor]:
     return input.var(None, unbiased), input.mean()
 
 
-@primitive(forms="function method out", grads={"input": std_grad})
+@primitive(
+    forms="function method out",
+    aten=".correction .dim",
+    aten_out=".correction_out .out",
+    aten_call=_as_schema_call,
+    grads={"input": std_grad},
+)
 def std(
     input: Tensor,
     dim: Ints | None = None,
@@ -119,7 +138,7 @@ def std_of_all(input: Tensor, unbiased: bool) -> Tensor:
     return input.std(None, unbiased)
 
 
-@composite(forms="function")
+@composite(forms="function", aten=".dim .correction")
 def std_mean(
     input: Tensor,
     dim: Ints | None = None,

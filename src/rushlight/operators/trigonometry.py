@@ -92,6 +92,7 @@ def tanh(input: Tensor) -> Tensor:
 @pointwise(
     forms="",
     dtypes="float complex",
+    aten=".default",
     grads={
         "upstream": lambda grad, value: ops.tanh_backward(grad, value.conj()),
         "value": lambda grad, upstream, value: grad.conj() * upstream * value.conj() * -2,

@@ -47,13 +47,13 @@ def permute_copy(input: Tensor, dims: Ints) -> Tensor:
     return _copy(input.permute(dims))
 
 
-@composite(forms="function out")
+@composite(forms="function out", aten=".int")
 def select_copy(input: Tensor, dim: int, index: int) -> Tensor:
     """A contiguous copy of `select`."""
     return _copy(input.select(dim, index))
 
 
-@composite(forms="function out")
+@composite(forms="function out", aten=".default .dim .dims")
 def squeeze_copy(input: Tensor, dim: Ints | None = None) -> Tensor:
     """A contiguous copy of `squeeze`."""
     return _copy(input.squeeze() if dim is None else input.squeeze(dim))
@@ -65,7 +65,7 @@ def t_copy(input: Tensor) -> Tensor:
     return _copy(input.t())
 
 
-@composite(forms="function out")
+@composite(forms="function out", aten=".int")
 def transpose_copy(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A contiguous copy of `transpose`."""
     return _copy(input.transpose(dim0, dim1))
@@ -83,13 +83,13 @@ def unsqueeze_copy(input: Tensor, dim: int) -> Tensor:
     return _copy(input.unsqueeze(dim))
 
 
-@composite(forms="function out")
+@composite(forms="function out", aten=".default .dtype")
 def view_copy(input: Tensor, size: Ints) -> Tensor:
     """A contiguous copy of `reshape`."""
     return _copy(input.reshape(size))
 
 
-@composite(forms="function out")
+@composite(forms="function out", aten=".int")
 def unbind_copy(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Contiguous copies of `unbind`."""
     return tuple(map(_copy, input.unbind(dim)))

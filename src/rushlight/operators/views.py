@@ -19,7 +19,7 @@ def view_shape(input: Tensor, size: Shape) -> Tensor:
     """The same elements under another shape, in which one size may be -1. Refused if that would need a copy."""
 
 
-@view(name="view.dtype", forms="method")
+@view(name="view.dtype", forms="method", aten=".dtype")
 def view_dtype(input: Tensor, dtype: DType) -> Tensor:
     """The same bytes as elements of another dtype. If its size differs, so does the last dimension."""
     if input.is_conj() or input.is_neg():
@@ -44,7 +44,7 @@ def reshape(input: Tensor, shape: Shape) -> Tensor:
     """The same elements under another shape: a view if the strides allow one, and otherwise a copy."""
 
 
-@view(native=True, forms="", grads={"input": lambda grad: grad})
+@view(native=True, forms="", aten=".default", grads={"input": lambda grad: grad})
 def alias(input: Tensor) -> Tensor:
     """A view of the whole tensor."""
 
@@ -66,7 +66,13 @@ def as_strided(input: Tensor, size: Ints, stride: Ints, storage_offset: int | No
     """Any window that fits in the tensor's storage."""
 
 
-@view(native=True, forms=_RESHAPING, grads={"input": lambda grad, dim0, dim1: grad.transpose(dim0, dim1)})
+@view(
+    native=True,
+    forms=_RESHAPING,
+    aten=".int",
+    aten_inplace=".default",
+    grads={"input": lambda grad, dim0, dim1: grad.transpose(dim0, dim1)},
+)
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
 
@@ -92,7 +98,7 @@ def _select_grad(grad: Tensor, input_shape: Ints, dim: int, index: int) -> Tenso
     return whole
 
 
-@view(native=True, grads={"input": _select_grad})
+@view(native=True, aten=".int", grads={"input": _select_grad})
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """The view at one index of `dim`, which it drops."""
 
@@ -105,7 +111,7 @@ def _slice_grad(grad: Tensor, input_shape: Ints, dim: int, start: int | None, en
     return whole
 
 
-@view(name="slice", native=True, forms="", grads={"input": _slice_grad})
+@view(name="slice", native=True, forms="", aten=".Tensor", grads={"input": _slice_grad})
 def slice_along(input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
     """The view `start:end:step` of one dimension."""
 
@@ -130,7 +136,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return ops.slice(input, dim, start, start + length)
 
 
-@composite(name="narrow.tensor")
+@composite(name="narrow.tensor", aten=".Tensor")
 def narrow_from_tensor(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
     """`narrow`, with the start in a 0-dimensional tensor."""
     position = None if start.ndim else start.item()
@@ -144,7 +150,13 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dimension of size 1 at `dim`."""
 
 
-@view(native=True, forms=_RESHAPING, grads={"input": _undo_reshape})
+@view(
+    native=True,
+    forms=_RESHAPING,
+    aten=".dims .default:dim .dim",
+    node="SqueezeBackward1",
+    grads={"input": _undo_reshape},
+)
 def squeeze(input: Tensor, dim: Shape | None = None) -> Tensor:
     """A view without the dimensions of size 1, or without those of them that `dim` names."""
 
@@ -154,12 +166,12 @@ def expand(input: Tensor, size: Shape) -> Tensor:
     """A view in which dimensions of size 1, and new leading ones, repeat. A size of -1 keeps a dimension."""
 
 
-@view(native=True, grads={"input": lambda grads, dim: ops.cat(grads, dim)})
+@view(native=True, node="SplitBackward0", grads={"input": lambda grads, dim: ops.cat(grads, dim)})
 def split_with_sizes(input: Tensor, split_sizes: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of consecutive pieces of `dim`, with the given sizes."""
 
 
-@composite(forms="method")
+@composite(forms="method", aten=".Tensor")
 def split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of pieces of `dim` that have `split_size` positions each, but for the last."""
     size = _size_to_cut(input, dim)
@@ -171,13 +183,13 @@ def split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
     return input.split_with_sizes((split_size,) * whole + ((rest,) if rest else ()), dim)
 
 
-@composite(name="split.sizes", forms="method")
+@composite(name="split.sizes", forms="method", aten=".sizes")
 def split_sizes(input: Tensor, split_size: Ints, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of pieces of `dim` that have the given sizes."""
     return input.split_with_sizes(split_size, dim)
 
 
-@composite(name="split.function", forms="function")
+@composite(name="split.function", forms="function", aten=".Tensor .sizes")
 def split_function(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of pieces of `dim`: of one size, but for the last, or of each of several."""
     return tensor.split(split_size_or_sections, dim)
@@ -194,6 +206,6 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return input.split_with_sizes((size // chunks,) * chunks, dim)
 
 
-@view(native=True, grads={"input": lambda grads, dim: ops.stack(grads, dim)})
+@view(native=True, aten=".int", grads={"input": lambda grads, dim: ops.stack(grads, dim)})
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """The view at each index of `dim`."""
