@@ -133,79 +133,79 @@ def _one(n: int | None) -> _Sizes | None:
     return None if n is None else (n,)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_fft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The frequencies of a signal, cut or padded to `n` points."""
     return _complex(input, _one(n), (dim,), norm, inverse=False)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_fft2(input: Tensor, s: Ints | None = None, dim: Ints = (-2, -1), norm: str | None = None) -> Tensor:
     """`fftn`, by default over the last two dimensions."""
     return fft_fftn(input, s, dim, norm)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_fftn(input: Tensor, s: Ints | None = None, dim: Ints | None = None, norm: str | None = None) -> Tensor:
     """`fft` in several dimensions, of the sizes `s`."""
     return _complex(input, s, dim, norm, inverse=False)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_ifft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The signal that has these frequencies."""
     return _complex(input, _one(n), (dim,), norm, inverse=True)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_ifft2(input: Tensor, s: Ints | None = None, dim: Ints = (-2, -1), norm: str | None = None) -> Tensor:
     """`ifftn`, by default over the last two dimensions."""
     return fft_ifftn(input, s, dim, norm)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_ifftn(input: Tensor, s: Ints | None = None, dim: Ints | None = None, norm: str | None = None) -> Tensor:
     """`ifft` in several dimensions, of the sizes `s`."""
     return _complex(input, s, dim, norm, inverse=True)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_rfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The frequencies of a real signal that are not negative."""
     return _from_real(input, _one(n), (dim,), norm, inverse=False)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_rfft2(input: Tensor, s: Ints | None = None, dim: Ints = (-2, -1), norm: str | None = None) -> Tensor:
     """`rfftn`, by default over the last two dimensions."""
     return fft_rfftn(input, s, dim, norm)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_rfftn(input: Tensor, s: Ints | None = None, dim: Ints | None = None, norm: str | None = None) -> Tensor:
     """`rfft` in several dimensions, of the sizes `s`."""
     return _from_real(input, s, dim, norm, inverse=False)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_irfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The inverse of `rfft`: a real signal of `n` points."""
     return _to_real(input, _one(n), (dim,), norm, inverse=True)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_irfft2(input: Tensor, s: Ints | None = None, dim: Ints = (-2, -1), norm: str | None = None) -> Tensor:
     """`irfftn`, by default over the last two dimensions."""
     return fft_irfftn(input, s, dim, norm)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_irfftn(input: Tensor, s: Ints | None = None, dim: Ints | None = None, norm: str | None = None) -> Tensor:
     """`irfft` in several dimensions, of the sizes `s`."""
     return _to_real(input, s, dim, norm, inverse=True)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_hfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The `n` real frequencies of a Hermitian signal, given its first half."""
     return _to_real(input, _one(n), (dim,), norm, inverse=False)
@@ -223,7 +223,7 @@ def fft_hfftn(input: Tensor, s: Ints | None = None, dim: Ints | None = None, nor
     return _to_real(input, s, dim, norm, inverse=False)
 
 
-@composite(forms="fft out")
+@composite(forms="fft out", autocast="float32")
 def fft_ihfft(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
     """The inverse of `hfft`."""
     return _from_real(input, _one(n), (dim,), norm, inverse=True)

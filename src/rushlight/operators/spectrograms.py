@@ -46,7 +46,7 @@ def bartlett_window(window_length: int, periodic: bool = True, **options: Unpack
     return _window(window_length, periodic, options, lambda angle: 1 - (angle / math.pi - 1).abs())
 
 
-@composite
+@composite(autocast="float32")
 def stft(
     input: Tensor,
     n_fft: int,
