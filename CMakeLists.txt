@@ -70,8 +70,10 @@ foreach(isa ${RUSHLIGHT_ISAS})
   add_library(_cpu_${isa} MODULE ${kernel_files} ${loop_files})
   add_dependencies(_cpu_${isa} generate)
   set_target_properties(_cpu_${isa} PROPERTIES PREFIX "" SUFFIX ".so")
-  target_compile_options(_cpu_${isa} PRIVATE ${flags_${isa}}
-    -fno-math-errno -fno-trapping-math -ffp-contract=off -fopenmp-simd)
+  set(kernel_flags ${flags_${isa}} -fno-math-errno -fno-trapping-math -ffp-contract=off -fopenmp-simd)
+  target_compile_options(_cpu_${isa} PRIVATE ${kernel_flags})
+  file(GENERATE OUTPUT "${generated}/${isa}.flags" CONTENT "$<JOIN:${kernel_flags}, >\n")
+  install(FILES "${generated}/${isa}.flags" DESTINATION rushlight/include)
   target_link_libraries(_cpu_${isa} PRIVATE Threads::Threads)
   if(RUSHLIGHT_OPENMP)
     find_package(OpenMP REQUIRED)
@@ -79,3 +81,10 @@ foreach(isa ${RUSHLIGHT_ISAS})
   endif()
   install(TARGETS _cpu_${isa} DESTINATION rushlight)
 endforeach()
+
+# What users' own kernels are compiled against, with the flags above.
+install(FILES csrc/rushlight.h DESTINATION rushlight/include)
+install(FILES csrc/core/backend.h csrc/core/error.h csrc/core/scalar_type.h csrc/core/small_vector.h
+  DESTINATION rushlight/include/core)
+install(FILES csrc/cpu/entry.h csrc/cpu/kernel.h csrc/cpu/maths.h csrc/cpu/odometer.h csrc/cpu/parallel.h
+  csrc/cpu/simd.h DESTINATION rushlight/include/cpu)

@@ -72,6 +72,14 @@ void call_compiled(const Cell& cell, std::span<PyObject* const> args, int64_t wo
     if (tensors[i] && tensors[i] != args[i] && requirements[i].written) ops::copy_(args[i], tensors[i]);
 }
 
+template <class Entry>
+Entry* entry_of(const char* path, const char* name) {
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  void* entry = library ? dlsym(library, name) : nullptr;
+  if (!entry) fail("cannot load compiled kernels: ", dlerror());
+  return reinterpret_cast<Entry*>(entry);
+}
+
 }  // namespace
 
 void Kernel::call_elsewhere(Device* device, Layout* layout, DType* dtype, std::span<PyObject* const> args) {
@@ -112,15 +120,26 @@ Kernel* find_kernel(const char* name) { return find_kernel(own(PyUnicode_InternF
 
 void load_cpu_backend(const char* path) {
   require(!cpu_backend, "the CPU back end is already loaded");
-  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  void* entry = library ? dlsym(library, "rushlight_backend") : nullptr;
-  if (!entry) fail("cannot load the CPU back end: ", dlerror());
-  cpu_backend = reinterpret_cast<const Backend* (*)()>(entry)();
+  cpu_backend = entry_of<const Backend*()>(path, "rushlight_backend")();
   for (const Cell& cell : *cpu_backend->cells) {
     const Cell*& slot = find_kernel(cell.kernel)->cpu[static_cast<int>(cell.type)];
     require(!slot, "two kernels are named ", cell.kernel);
     slot = &cell;
   }
+}
+
+Ref load_kernels(const char* path, PyObject* prefix) {
+  Ref loaded = own(PyDict_New());
+  for (const Cell& cell : *entry_of<const std::vector<Cell>*(const Backend*)>(path, "rushlight_kernels")(cpu_backend)) {
+    const Ref row = own(PyUnicode_FromFormat("%S%s", prefix, cell.kernel));
+    // Those who hold an earlier row of this name keep its code.
+    if (!PyDict_GetItemString(loaded, cell.kernel) && PyDict_GetItem(kernel_table, row))
+      check_status(PyDict_DelItem(kernel_table, row));
+    Kernel* kernel = find_kernel(row);
+    kernel->cpu[static_cast<int>(cell.type)] = &cell;
+    check_status(PyDict_SetItemString(loaded, cell.kernel, kernel));
+  }
+  return loaded;
 }
 
 const Tensor* Launch::pin(const Tensor* tensor) {

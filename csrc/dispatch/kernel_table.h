@@ -34,6 +34,10 @@ Kernel* find_kernel(const char* name);
 // Loads the CPU back end that was built for one instruction set, and fills its cells.
 void load_cpu_backend(const char* path);
 
+// Loads a library that was built with `rushlight.h`. Its kernels get new rows, `prefix` and then their own names,
+// and are returned in a dict by their own names.
+Ref load_kernels(const char* path, PyObject* prefix);
+
 // Turns tensors into operands for one kernel call. If the work is large, the call releases the GIL; then each operand
 // is a private twin with its storage pinned, so that other threads can change neither.
 class Launch {

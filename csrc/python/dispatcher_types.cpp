@@ -177,6 +177,10 @@ void bind_dispatcher(PyObject* module) {
           function("instruction_set_level", [] { return instruction_set_level(); }),
           function("load_cpu_backend",
                    [](PyObject* path) { load_cpu_backend(PyBytes_AsString(own(PyUnicode_EncodeFSDefault(path)))); }),
+          function("load_kernels",
+                   [](PyObject* path, PyObject* prefix) {
+                     return load_kernels(PyBytes_AsString(own(PyUnicode_EncodeFSDefault(path))), prefix);
+                   }),
           function(
               "get_num_threads", [] { return backend().thread_count(); }, "How many threads a kernel may use."),
           function("set_num_threads", [](int count) { backend().set_thread_count(count); }),
