@@ -50,6 +50,10 @@ _SPATIAL = """
     F.interpolate({0}, scale_factor=2); F.interpolate({0}, scale_factor=2, mode='bilinear')
     F.interpolate({0}, s // 2, mode='bilinear', antialias=True)
 """
+_ATTENTION = (
+    "F.multi_head_attention_forward(words, words, words, c, 2, projections, None, None, None, False, 0.0,"
+    " projections[:c], shift)"
+)
 _ANY_DTYPE = "{0} + {1}; {0} * 3; {0} < {1}; {0}.clamp(2, 9); {0}.sum(); {0}.amax(1); {0}.float(); {0}.cumsum(1)"
 _INTEGER = "{0} & {1}; {0} // {1}; {0} % 7; {0} / 255"
 _FLOAT = "{0}.exp(); {0}.sin(); {0}.cos(); {0}.erf(); {0}.tanh(); F.gelu({0}); {0} / {1}; {0}.softmax(1); {0}.mean(0)"
@@ -100,9 +104,9 @@ GROUPS = {
     + _each("mask.logical_{}(flags)", "and or xor")
     + _each("i {} j", "& | ^")
     + _listed("""
-        x * 2; q // 0.03; x + row; x * column[:, None]; x.div(y, rounding_mode='trunc'); p ** y; x ** 2; x ** 3; p ** 0.3
+        x * 2; q // 0.03; x + row; x * column[:, None]; x.div(y, rounding_mode='trunc'); p ** y
         x.addcmul(y, z); x.addcdiv(y, p); x.lerp(y, 0.3); x.clamp(-1, 1); x.clamp_min(0); x.clamp_max(0)
-        torch.isin(i, labels[:20]); mask.logical_not(); ~i; mask & flags
+        torch.isin(i, labels[:20]); mask.logical_not(); ~i; mask & flags; x ** 2; x ** 3; p ** 0.3
     """),
     "reductions": [
         f"x.{name}({dim})"
@@ -127,10 +131,7 @@ GROUPS = {
         torch.einsum('bhqd,bhkd->bhqk', heads, heads); torch.tensordot(x, square, 1); torch.cdist(x, square[:40])
         F.linear(x, square, bias); F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)
     """)
-    + [
-        "F.multi_head_attention_forward(words, words, words, c, 2, projections, None, None, None, False, 0.0,"
-        " projections[:c], shift)"
-    ]
+    + _listed(_ATTENTION)
     + _each("F.{}1d(signal, taps, shift)", "conv conv_transpose")
     + _each("F.{}2d(image, filters, shift)", "conv conv_transpose"),
     "activations": _each("F.{}(x)", "relu relu6 leaky_relu elu gelu silu mish glu softplus logsigmoid")
