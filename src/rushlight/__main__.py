@@ -1,4 +1,4 @@
-"""`python -m rushlight`: run a PyTorch program on rushlight.
+"""`python -m rushlight` and the `rushlight` command: run a PyTorch program on rushlight.
 
 The launcher only sets PYTHONPATH and hands the process over to Python. So arguments, `sys.path[0]`, tracebacks, signals
 and the exit status are exactly Python's, and child processes get rushlight too.
@@ -16,9 +16,11 @@ USAGE = """\
 usage: python -m rushlight program.py [args]
        python -m rushlight -m module [args]
        python -m rushlight -c code [args]
+       python -m rushlight link | unlink | info
 
 Runs a program whose `import torch` gets rushlight, as do its child processes.
 With no arguments, starts an interactive Python. Python's own options, such as -u and -i, go before -m rushlight.
+`rushlight run` is the same; `rushlight --help` describes the other commands.
 
   -h, --help     show this text
   -V, --version  show the versions of rushlight and of the PyTorch that it stands in for"""
@@ -31,13 +33,16 @@ def interpreter_options() -> list[str]:
     return options if flags == "-" else [*options, flags]
 
 
-def main() -> None:
-    """Replace this process with the user's program."""
-    arguments = sys.argv[1:]
+def _version() -> str:
+    return f"rushlight {rushlight.__version__}, as torch {PYTORCH_VERSION}"
+
+
+def launch(arguments: list[str], options: list[str]) -> None:
+    """Replace this process with the user's program, giving Python those options."""
     if arguments[:1] in (["-h"], ["--help"]):
         return print(USAGE)
     if arguments[:1] in (["-V"], ["--version"]):
-        return print(f"rushlight {rushlight.__version__}, as torch {PYTORCH_VERSION}")
+        return print(_version())
     if arguments and arguments[0].startswith("-") and arguments[0][:2] not in ("-", "-m", "-c"):
         print(f"Unknown option: {arguments[0]}\n{USAGE}", file=sys.stderr)
         sys.exit(2)
@@ -45,8 +50,20 @@ def main() -> None:
         sys.exit("rushlight: -E and -I hide PYTHONPATH, through which `import torch` finds rushlight; leave them out")
     others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", SITE_FOLDER)]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([SITE_FOLDER, *others])}
-    os.execve(sys.executable, [sys.executable, *interpreter_options(), *arguments], environment)
+    os.execve(sys.executable, [sys.executable, *options, *arguments], environment)
+
+
+def main() -> None:
+    """The `rushlight` command."""
+    if sys.argv[1:2] == ["run"]:
+        return launch(sys.argv[2:], interpreter_options() if __name__ == "__main__" else [])
+    from rushlight.compat.commands import run_command  # argparse would slow every launch
+
+    run_command(sys.argv[1:], _version())
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] in (["run"], ["link"], ["unlink"], ["info"]):
+        main()
+    else:
+        launch(sys.argv[1:], interpreter_options())
