@@ -67,7 +67,8 @@ void set_history(Tensor* tensor, Node* node, int index) {
 void require_recordable_write(Tensor* tensor) {
   if (const Tensor* base = tensor->base) {
     require_ordinary(tensor, " is being modified in place");
-    require(base->grad_fn || !base->wants_grad,
+    // The leaf is the base, or a view of it that was then told to require a gradient.
+    require(base->grad_fn || !tensor->requires_grad(),
             "a view of a leaf Variable that requires grad is being used in an in-place operation");
   }
   require(tensor->grad_fn || !tensor->wants_grad,

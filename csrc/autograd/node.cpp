@@ -140,6 +140,7 @@ void Node::save(int slot, PyObject* value) {
       }
       const Scoped no_grad(thread_state.grad_enabled, false);
       entry.value = pack(items_of(hook_pair)[1], call_python(items_of(hook_pair)[0], tensor));
+      require(tensor->version.get() == entry.version, "a pack hook must not modify the tensor that it is given");
       entry.kind = Saved::kPacked;
     } else {
       entry.value = entry.is_result ? detached(tensor) : share(tensor);

@@ -9,6 +9,13 @@ namespace rushlight::cpu {
 
 Nest::Nest(std::span<const Operand> operands) : operand_count(operands.size()) {
   const Operand& lead = operands[0];
+  // A rule has checked this, but Python code, such as a warning's handler or a finaliser, may have run since.
+  for (const Operand& operand : operands.subspan(1)) {
+    bool fits = operand.ndim <= lead.ndim;
+    for (int back = 1; fits && back <= operand.ndim; ++back)
+      fits = operand.size(-back) == 1 || operand.size(-back) == lead.size(-back);
+    require(fits, "a tensor was resized during the call");
+  }
   for (int back = 1; back <= lead.ndim; ++back) {
     const int64_t size = lead.size(-back);
     empty |= !size;

@@ -115,6 +115,8 @@ void deliver(PyObject* result, Call& call) {
   const std::span<PyObject*> results = results_in(result), destinations = results_in(call.destination);
   require<ErrorKind::Type>(results.size() == destinations.size(), "expected ", results.size(),
                            " tensors for out=, got ", destinations.size());
+  require<ErrorKind::Type>(PyTuple_Check(result) || !PyTuple_Check(call.destination),
+                           "expected a tensor for out=, got a sequence");
   for (size_t i = 0; i < results.size(); ++i) {
     require<ErrorKind::Type>(is_tensor(results[i]), "this call's result is not a tensor, so it has no destination");
     deliver_one(as_tensor(results[i]), as_tensor(destinations[i]), call);

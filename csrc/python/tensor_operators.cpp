@@ -42,7 +42,14 @@ PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
 PyObject* compare(PyObject* left, PyObject* right, int relation) {
   static constexpr binaryfunc relations[] = {binary<"lt">, binary<"le">, binary<"eq">,
                                              binary<"ne">, binary<"gt">, binary<"ge">};
-  return relations[relation](left, right);
+  static Supplied tensor_from_array("tensor_from_array");
+  return guarded([&] {
+    Ref answer = own(relations[relation](left, right));
+    if (answer != Py_NotImplemented || !PyObject_CheckBuffer(right)) return answer;
+    // A NumPy array answers arithmetic itself, but leaves comparisons to us: `==` would otherwise be plain False.
+    const Ref array = tensor_from_array(right, Py_None, Py_None);
+    return array == Py_None ? answer : own(relations[relation](left, array));
+  });
 }
 
 int truth(PyObject* self) {

@@ -63,12 +63,10 @@ struct Survey {
   }
 
   void add(const Tensor* tensor) {
-    if (tensors.empty()) {
+    if (tensors.empty())
       shape = tensor->sizes;
-    } else if (tensor->sizes != shape) {
+    else if (tensor->sizes != shape)
       broadcast_with(shape, tensor->sizes);
-      same_shape = false;
-    }
     tensors.push_back(tensor);
     contiguous &= tensor->contiguous;
     // A CPU tensor with no dimensions may join tensors on any device.
@@ -82,7 +80,7 @@ struct Survey {
   Dims shape;
   DType* dtype = nullptr;
   Device* device = nullptr;
-  bool same_shape = true, contiguous = true;
+  bool contiguous = true;
 };
 
 TensorRef pointwise_output(const Call& call, const Survey& survey) {
@@ -158,6 +156,8 @@ RL_RULE(pointwise) {
   alignas(16) char numbers[kMaxLoopOperands][16];
   size_t count = 0, parameter_count = 0;
   operands[count++] = launch.operand(out, true);
+  // Not taken from the survey, since making the output can run a finaliser.
+  bool plain = out->contiguous && out->numel <= 8192;
   require(std::ssize(op.tensor_parameters) == body.input_count &&
               std::ssize(op.parameters) == body.input_count + body.parameter_count,
           "the formula has changed since it was compiled; run `make build`");
@@ -167,6 +167,7 @@ RL_RULE(pointwise) {
     } else if (is_tensor(call.args[i])) {
       require<ErrorKind::NotImplemented>(call.tensor(i)->dtype->is_builtin(), "no loop reads ", call.tensor(i)->dtype);
       operands[count++] = launch.operand(call.tensor(i));
+      plain &= call.tensor(i)->contiguous && call.tensor(i)->numel == out->numel;
     } else {
       const ScalarType type = body.types[count];
       const Scalar value = operand_value(call.args[i], survey.dtype, op.typing.result);
@@ -176,7 +177,6 @@ RL_RULE(pointwise) {
       ++count;
     }
   }
-  const bool plain = survey.same_shape && survey.contiguous && out->contiguous && out->numel <= 8192;
   if (!plain || !run_directly(body, {operands, count}, parameters, out->numel))
     launch.run([&] { cpu_backend->pointwise(body, {operands, count}, parameters); });
   return out;
