@@ -64,8 +64,13 @@ _LAZY = {
     "OutOfMemoryError": ".cuda",
     "GradScaler": ".amp.grad_scaler",
     "ops": ".interception.namespaces",
+    "TypedStorage": ".tensors.typed_storages",
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),
     **dict.fromkeys(("save", "load"), ".serialization"),
 }
 __getattr__ = submodule_loader(__name__, _LAZY)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_LAZY.keys() - globals().keys()]

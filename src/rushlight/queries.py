@@ -9,6 +9,9 @@ from rushlight import _core
 from rushlight._core import Tensor, UntypedStorage
 
 __all__ = [
+    "detach_",
+    "get_device",
+    "get_num_interop_threads",
     "is_complex",
     "is_conj",
     "is_floating_point",
@@ -20,10 +23,15 @@ __all__ = [
     "is_storage",
     "is_tensor",
     "numel",
+    "resize_as_",
+    "set_flush_denormal",
+    "set_num_interop_threads",
     "set_num_threads",
     "typename",
+    "zero_",
 ]
 _MAX_THREADS = 1024
+_interop_threads = [1]
 
 
 def is_tensor(obj: Any) -> bool:
@@ -33,7 +41,9 @@ def is_tensor(obj: Any) -> bool:
 
 def is_storage(obj: Any) -> bool:
     """Whether `obj` is a storage."""
-    return isinstance(obj, UntypedStorage)
+    from rushlight.tensors.typed_storages import TypedStorage
+
+    return isinstance(obj, UntypedStorage | TypedStorage)
 
 
 def typename(obj: Any) -> str:
@@ -58,6 +68,10 @@ def _as_function(name: str) -> Any:
 
 
 numel = _as_function("numel")
+detach_ = _as_function("detach_")
+resize_as_ = _as_function("resize_as_")
+zero_ = _as_function("zero_")
+get_device = _as_function("get_device")
 is_complex = _as_function("is_complex")
 is_conj = _as_function("is_conj")
 is_floating_point = _as_function("is_floating_point")
@@ -73,3 +87,20 @@ def set_num_threads(count: int) -> None:
     if not 0 < operator.index(count) <= _MAX_THREADS:
         raise RuntimeError(f"set_num_threads(): expected a count from 1 to {_MAX_THREADS}, got {count}")
     _core.set_num_threads(count)
+
+
+def set_num_interop_threads(count: int) -> None:
+    """Sets the most threads that may run operators side by side. Each runs on its caller's, so any limit is kept."""
+    if operator.index(count) <= 0:
+        raise RuntimeError(f"set_num_interop_threads(): expected a positive count, got {count}")
+    _interop_threads[0] = operator.index(count)
+
+
+def get_num_interop_threads() -> int:
+    """The limit that `set_num_interop_threads` sets."""
+    return _interop_threads[0]
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """Returns whether the request could be met. Subnormal numbers are never flushed to zero, so only False can."""
+    return not mode

@@ -43,6 +43,8 @@ class FunctionCtx(_core.Node):
         """What `save_for_backward` was given."""
         return tuple(map(self._unpack, range(self._count_saved)))
 
+    saved_variables = saved_tensors  # its older name
+
     def _finish(self, args: tuple[Any, ...], outputs: tuple[Any, ...], records: bool) -> tuple[Any, ...]:
         """Makes this node the history of what `forward` returned."""
         inputs, dirty, constant = (set(map(id, group)) for group in (args, self._dirty, self._constant))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight.declare import (
     Ints,
     Shape,
@@ -77,6 +79,10 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         return input.new_empty(0)
     if spare < 0:
         return input[:0].view(0, r)
+    if not spare:
+        return input.repeat(1, r if with_replacement else 1)
+    # Asking for the room first refuses a hopeless r at once. There are at least as many rows as this counts.
+    ops.empty(math.comb(spare + r, min(spare, r, 64)), r, dtype=int64, device="cpu")
     chosen = ops.arange(spare + 1, device="cpu").unsqueeze(1)
     for _ in range(1, r):
         counts = spare + 1 - chosen[:, -1]

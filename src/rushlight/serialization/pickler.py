@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import rushlight
 from rushlight import UntypedStorage
 from rushlight.serialization import names
-from rushlight.serialization.tensors import TypedStorage
+from rushlight.tensors.typed_storages import TypedStorage
 
 _PLAIN = {type(None), bool, int, float, str, bytes, tuple, list, dict}
 
@@ -56,10 +56,10 @@ class _CheckpointPickler:
         if type(obj) is TypedStorage:
             typed, kind = obj, names.STORAGE_CLASSES[obj.dtype.name]
         elif type(obj) is UntypedStorage:
-            typed, kind = TypedStorage(obj, rushlight.uint8), UntypedStorage
+            typed, kind = TypedStorage(wrap_storage=obj, dtype=rushlight.uint8), UntypedStorage
         else:
             return None
-        storage, dtype = typed
+        storage, dtype = typed.untyped(), typed.dtype
         if storage.device.type == "meta":
             raise RuntimeError("a storage on the meta device has no data to save")
         # The format gives each key one dtype. Empty storages have nothing to share, so each gets its own key.
@@ -74,5 +74,5 @@ class _CheckpointPickler:
 
 def bytes_of(typed: TypedStorage) -> memoryview:
     """The whole elements of a storage, which is copied only if it is not on the CPU."""
-    storage = typed.storage if typed.storage.device.type == "cpu" else typed.storage.cpu()
+    storage = typed.untyped() if typed.device.type == "cpu" else typed.untyped().cpu()
     return memoryview(storage)[: storage.nbytes() - storage.nbytes() % typed.dtype.itemsize]

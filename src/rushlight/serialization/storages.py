@@ -9,7 +9,7 @@ from rushlight import UntypedStorage
 from rushlight.serialization import MapLocation
 from rushlight.serialization.files import Source
 from rushlight.serialization.names import StorageClass
-from rushlight.serialization.tensors import TypedStorage
+from rushlight.tensors.typed_storages import TypedStorage
 
 
 class Reference(NamedTuple):
@@ -38,7 +38,7 @@ class Reference(NamedTuple):
 
     def wrap(self, storage: UntypedStorage) -> TypedStorage | UntypedStorage:
         """What the pickle expects in the place of this reference."""
-        return storage if self.dtype is None else TypedStorage(storage, self.dtype)
+        return storage if self.dtype is None else TypedStorage(wrap_storage=storage, dtype=self.dtype)
 
 
 def target_device(location: str, map_location: MapLocation) -> rushlight.device | None:

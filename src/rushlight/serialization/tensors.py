@@ -10,12 +10,13 @@ import copy
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import rushlight
 from rushlight import Tensor, UntypedStorage
 from rushlight.declare import ops
 from rushlight.tensors.subclasses import is_wrapper
+from rushlight.tensors.typed_storages import TypedStorage
 
 # The dtypes for which the format has a class of storage. Any other is saved as untyped bytes.
 STORAGE_NAMES = {
@@ -32,17 +33,6 @@ STORAGE_NAMES = {
     "complex64": "ComplexFloatStorage",
     "complex128": "ComplexDoubleStorage",
 }
-
-
-class TypedStorage(NamedTuple):
-    """A storage with the dtype of its elements, as the format records it."""
-
-    storage: UntypedStorage
-    dtype: rushlight.dtype
-
-    def untyped(self) -> UntypedStorage:
-        """The bytes alone."""
-        return self.storage
 
 
 def reduce_storage(storage: UntypedStorage, protocol: int) -> tuple[Any, ...]:
@@ -94,7 +84,7 @@ def _reduce_elements(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, 
     bits = {name: True for name, is_set in (("conj", tensor.is_conj()), ("neg", tensor.is_neg())) if is_set}
     optional = (bits,) if bits else ()
     if dtype.name in STORAGE_NAMES:
-        return rebuild_tensor, (TypedStorage(storage, dtype), *common, *optional)
+        return rebuild_tensor, (TypedStorage(wrap_storage=storage, dtype=dtype), *common, *optional)
     return rebuild_untyped_tensor, (storage, *common, dtype, *optional)
 
 
@@ -108,7 +98,7 @@ def rebuild_tensor(
     bits: dict[str, bool] | None = None,
 ) -> Tensor:
     """A tensor over a typed storage. Hooks are never saved; the format only keeps a place for them."""
-    return rebuild_untyped_tensor(typed.storage, offset, size, stride, requires_grad, hooks, typed.dtype, bits)
+    return rebuild_untyped_tensor(typed.untyped(), offset, size, stride, requires_grad, hooks, typed.dtype, bits)
 
 
 def rebuild_untyped_tensor(

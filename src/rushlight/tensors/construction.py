@@ -40,6 +40,8 @@ def plain_data(item: Any) -> tuple[Any, DType | None]:
         return number, None
     if hasattr(item, "__len__") and hasattr(item, "__getitem__") and not isinstance(item, dict):
         return [item[i] for i in range(len(item))], None
+    if hasattr(item, "__float__"):  # such as a Fraction or a Decimal
+        return float(item), None
     raise RuntimeError(f"could not infer a dtype from {type(item).__name__}")
 
 
@@ -76,7 +78,7 @@ def readable(tensor: Tensor) -> Tensor:
 
 def as_tensor(data: Any, dtype: DType | None = None, device: Any = None) -> Tensor:
     """`data` as a tensor, sharing its memory and its history where that is possible."""
-    if is_numpy(data) and data.shape:
+    if is_numpy(data):
         data = _from_any_array(data)
     return data.to(device, dtype) if isinstance(data, Tensor) else ops.tensor(data, dtype=dtype, device=device)
 
@@ -128,7 +130,7 @@ def construct_legacy(dtype: DType, args: tuple[Any, ...], device: Any) -> Tensor
     ):
         return ops.empty(*args or (0,), dtype=dtype, device=device)
     (data,) = args
-    if isinstance(data, UntypedStorage):
+    if hasattr(data, "untyped"):  # either kind of storage
         return ops.empty(0, dtype=dtype, device=data.device).set_(data)
     if isinstance(data, Tensor):
         if data.dtype is not dtype:
@@ -140,8 +142,9 @@ def construct_legacy(dtype: DType, args: tuple[Any, ...], device: Any) -> Tensor
 
 
 @supply
-def construct_tensor(cls: type, *args: Any, device: Any = None) -> Tensor:
+def construct_tensor(cls: type, *args: Any, size: Any = None, device: Any = None) -> Tensor:
     """`Tensor(2, 3)`, uninitialised, or `Tensor(data)`, in the default dtype."""
+    args = args if size is None else (*args, Size(size))
     given = args[0] if len(args) == 1 and isinstance(args[0], Tensor) else None
     made = construct_legacy(_core.get_default_dtype() if given is None else given.dtype, args, device)
     return made if cls is Tensor else made.as_subclass(cls)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight import _core
-from rushlight.declare import DType, MemoryFormat, Tensor, extend, layers
+from rushlight.declare import DType, MemoryFormat, Tensor, extend, layers, ops
 
 
 def _only_element(tensor: Tensor) -> Any:
@@ -49,6 +49,9 @@ class _Protocols:
             raise TypeError("only an integer tensor with one element can be converted to an index")
         return int(self.item())
 
+    def __nonzero__(self: Any) -> bool:
+        return bool(self)
+
     def __iter__(self: Any) -> Iterator[Tensor]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d tensor")
@@ -64,6 +67,12 @@ class _Protocols:
 
     def __rdiv__(self: Any, other: Any) -> Tensor:
         return other / self
+
+    def __div__(self: Any, other: Any) -> Tensor:
+        return self / other
+
+    def __idiv__(self: Any, other: Any) -> Tensor:
+        return self.div_(other)
 
 
 @extend(Tensor)
@@ -109,6 +118,12 @@ class _Facts:
         """The bytes in all the elements."""
         return self.numel() * self.element_size()
 
+    def dim_order(self: Any) -> tuple[int, ...]:
+        """The dimensions, from the outermost in memory to the innermost."""
+        if self.is_contiguous():
+            return tuple(range(self.ndim))
+        return tuple(sorted(range(self.ndim), key=lambda dim: (self.stride(dim), self.size(dim)), reverse=True))
+
     @property
     def is_cpu(self: Any) -> bool:
         """Whether it is on the CPU."""
@@ -120,9 +135,44 @@ class _Facts:
         return self.device.type == "cuda"
 
     @property
+    def is_mps(self: Any) -> bool:
+        """Whether it is on Apple's GPU."""
+        return self.device.type == "mps"
+
+    @property
+    def is_xpu(self: Any) -> bool:
+        """Whether it is on an Intel GPU."""
+        return self.device.type == "xpu"
+
+    @property
+    def is_xla(self: Any) -> bool:
+        """Whether it is on an XLA device."""
+        return self.device.type == "xla"
+
+    @property
     def is_sparse(self: Any) -> bool:
         """Whether its layout is sparse COO."""
         return self.layout.name == "sparse_coo"
+
+    @property
+    def is_sparse_csr(self: Any) -> bool:
+        """Whether its layout is sparse CSR."""
+        return self.layout.name == "sparse_csr"
+
+    @property
+    def is_nested(self: Any) -> bool:
+        """Whether its rows differ in length."""
+        return self.layout.name == "jagged"
+
+    @property
+    def is_mkldnn(self: Any) -> bool:
+        """Whether it is in oneDNN's own layout."""
+        return self.layout.name == "_mkldnn"
+
+    @property
+    def is_quantized(self: Any) -> bool:
+        """Whether its dtype is a quantised one."""
+        return self.dtype.name.startswith(("qint", "quint"))
 
 
 def _converter(dtype: DType) -> Any:
@@ -131,6 +181,16 @@ def _converter(dtype: DType) -> Any:
 
     convert.__doc__ = f"The tensor as {dtype.name}."
     return convert
+
+
+def _assign_part(name: str) -> None:
+    """Lets `tensor.real = value`, or `imag`, write through that view."""
+    part = getattr(Tensor, name)
+    setattr(Tensor, name, part.setter(lambda tensor, value: part.fget(tensor).__setitem__(..., value)))
+
+
+_assign_part("real")
+_assign_part("imag")
 
 
 @extend(Tensor)
@@ -147,6 +207,10 @@ class _Conversions:
     double = _converter(_core.float64)
     cfloat = _converter(_core.complex64)
     cdouble = _converter(_core.complex128)
+
+    def pin_memory(self: Any) -> Tensor:
+        """A copy in page-locked memory, which needs an accelerator."""
+        return ops.empty_like(self, pin_memory=True).copy_(self)
 
     def cpu(self: Any, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor on the CPU."""

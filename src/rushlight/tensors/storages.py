@@ -148,16 +148,17 @@ class _Regeometry:
         """Makes the tensor a window on a storage, or on another tensor's. The window must fit."""
         _refuse_if_tracked("set_", self)
         start = 0
+        if getattr(source, "dtype", self.dtype) is not self.dtype:
+            raise RuntimeError(f"set_(): expected elements of {self.dtype}, got {source.dtype}")
         if isinstance(source, Tensor):
-            if source.dtype is not self.dtype:
-                raise RuntimeError(f"set_(): expected a tensor of {self.dtype}, got {source.dtype}")
             if size is None:
                 size, stride = source.shape, source.stride()
             source, start = source.untyped_storage(), source.storage_offset()
         elif source is None:
             source = UntypedStorage(device=self.device)
-        elif not isinstance(source, UntypedStorage):
+        elif not hasattr(source, "untyped"):
             raise TypeError(f"set_(): expected a storage or a tensor, got {type(source).__name__}")
+        source = source.untyped()
         if source.device is not self.device:
             raise RuntimeError(f"set_(): expected a storage on {self.device}, got one on {source.device}")
         if size is None:
@@ -167,6 +168,12 @@ class _Regeometry:
         _core.count_write(self)
         self.data = window
         return self
+
+    def storage(self: Any) -> Any:
+        """The whole storage, as elements of this tensor's dtype."""
+        from rushlight.tensors.typed_storages import TypedStorage
+
+        return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
     def is_set_to(self: Any, tensor: Tensor) -> bool:
         """Whether both tensors are the same window on the same storage."""
