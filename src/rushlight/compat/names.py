@@ -25,6 +25,7 @@ ABSENT = {
         "_C": "Graph Value",
         "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
         "_dynamo.eval_frame": "OptimizedModule",
+        "_higher_order_ops.associative_scan": "associative_scan",
         "_subclasses": "FakeTensor FakeTensorMode",
         "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
         "export": "Dim ExportedProgram export",
@@ -41,9 +42,7 @@ ABSENT = {
     },
     "the profiler": {"profiler": "ProfilerActivity profile schedule"},
     "probability distributions": {
-        "distributions": "AffineTransform Distribution Independent NegativeBinomial Normal StudentT "
-        "TransformedDistribution",
-        "distributions.constraints": "",
+        "distributions": "AffineTransform Independent NegativeBinomial StudentT TransformedDistribution",
         "distributions.relaxed_bernoulli": "RelaxedBernoulli",
         "distributions.wishart": "Wishart",
     },

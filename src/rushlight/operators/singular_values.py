@@ -1,10 +1,10 @@
-"""Singular values, from LAPACK, for the matrix norms that need them."""
+"""The singular value decomposition, from LAPACK."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from rushlight.declare import Tensor, ops, output, primitive
+from rushlight.declare import Tensor, composite, ops, output, primitive
 
 
 def lapack_svd(input: Tensor, vectors: bool) -> Any:
@@ -67,3 +67,40 @@ def singular_values(input: Tensor) -> Tensor:
     if input.numel() and not input.is_meta:
         values.numpy()[...] = lapack_svd(input, False)
     return values
+
+
+@primitive(forms="")
+def missing_directions(basis: Tensor) -> Tensor:
+    """The columns that would make orthonormal columns a whole basis."""
+    import numpy
+
+    *batch, size, count = basis.shape
+    out = output((*batch, size, size - count), basis.dtype, basis)
+    if out.numel() and not out.is_meta:
+        out.numpy()[...] = numpy.linalg.qr(basis.numpy(force=True), "complete")[0][..., count:]
+    return out
+
+
+def _check_matrices(input: Tensor, driver: str | None) -> None:
+    if input.ndim < 2 or not (input.is_floating_point() or input.is_complex()) or input.element_size() < 4:
+        raise RuntimeError(f"expected matrices in single or double precision, got {input.dtype} {list(input.shape)}")
+    if driver is not None:
+        raise RuntimeError(f"only CUDA has a choice of driver, got {driver!r}")
+
+
+@composite(forms="linalg out", returns=("U", "S", "Vh"), autocast="float32")
+def linalg_svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """The factors of `A = U @ diag(S) @ Vh`. With `full_matrices`, `U` and `Vh` are extended until they are square."""
+    _check_matrices(A, driver)
+    left, values, right = thin_svd(A)
+    if full_matrices:
+        left = ops.cat([left, missing_directions(left)], -1)
+        right = ops.cat([right, missing_directions(right.mH).mH], -2)
+    return left, values, right
+
+
+@composite(forms="linalg out", autocast="float32")
+def linalg_svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
+    """The singular values of each matrix, falling."""
+    _check_matrices(A, driver)
+    return singular_values(A)

@@ -1,0 +1,8 @@
+"""Probability distributions, whose samples and densities are tensors."""
+
+from rushlight.distributions import constraints
+from rushlight.distributions.bernoulli import Bernoulli
+from rushlight.distributions.categorical import Categorical
+from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.multivariate_normal import MultivariateNormal
+from rushlight.distributions.normal import Normal
