@@ -282,7 +282,7 @@ def test_classes_load_only_while_allowed(zipped):
     [
         ("names posix.getcwd", b"cposix\ngetcwd\n)R."),
         ("names torch.load", b"ctorch\nload\n."),
-        ("torch.float4_e2m1fn_x2, which rushlight does not have", b"ctorch\nfloat4_e2m1fn_x2\n."),
+        ("torch.quint4x2, which rushlight does not have", b"ctorch\nquint4x2\n."),
         ("opcode", b"(iposix\ngetcwd\n."),
         ("calls a", b"ctorch\nTensor\nK\x09\x85R."),
         ("calls bytearray", b"c__builtin__\nbytearray\nJ\xff\xff\xff\x7f\x85R."),
