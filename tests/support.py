@@ -149,8 +149,13 @@ def _strides(shape, order, innermost):
     return strides, innermost
 
 
+def device_for(layout):
+    """The device of the tensors that `make_tensor` gives for `layout`."""
+    return "cpu" if layout in ("plain", "strided", "unaligned") else layout
+
+
 def make_tensor(library, spec, dtype, seed, layout="plain"):
-    """The tensor that a `T` describes. `layout` is "plain", "strided", "unaligned" or "meta"."""
+    """The tensor that a `T` describes. `layout` is "plain", "strided", "unaligned", or a device's name."""
     name = spec.dtype or dtype
     array = draw(spec, name, seed)
     dtype = getattr(library, name)
@@ -167,7 +172,7 @@ def make_tensor(library, spec, dtype, seed, layout="plain"):
         room = library.frombuffer(bytearray(1 + count * dtype.itemsize), dtype=dtype, offset=1)
         out = room.as_strided(array.shape, strides).detach()
     else:
-        out = library.empty_strided(array.shape, strides, dtype=dtype)
+        out = library.empty_strided(array.shape, strides, dtype=dtype, device=device_for(layout))
     return out.copy_(library.from_numpy(np.array(array, order="C")))
 
 
@@ -184,7 +189,7 @@ def make_arguments(library, call, dtype, layout="plain", requires_grad=False):
                 tensor.requires_grad_() if requires_grad and leaf.grad and (leaf.dtype or dtype) in INEXACT else tensor
             )
         if leaf is DEVICE:
-            return "meta" if layout == "meta" else "cpu"
+            return device_for(layout)
         if isinstance(leaf, Named):
             return getattr(library, dtype if leaf is DTYPE else leaf.name)
         return leaf
@@ -199,9 +204,7 @@ def gradients(library, results, arguments):
     if not outputs or not inputs:
         return []
     directions = [
-        make_tensor(
-            library, _direction(tuple(out.shape)), dtype_name(out), 100 + seed, "meta" if out.is_meta else "plain"
-        )
+        make_tensor(library, _direction(tuple(out.shape)), dtype_name(out), 100 + seed, out.device.type)
         for seed, out in enumerate(outputs)
     ]
     found = library.autograd.grad(outputs, inputs, directions, allow_unused=True)

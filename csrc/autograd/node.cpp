@@ -37,7 +37,7 @@ void accumulate(Tensor* leaf, TensorRef grad) {
       ops::add_(total, grad);
   } else if (!recording && is_sole_owner(grad) && suits(grad, leaf) && grad->dtype == leaf->dtype) {
     leaf->grad = grad->base ? twin_of(grad) : std::move(grad);
-  } else if (grad->own_layers & kObservers) {
+  } else if (grad->layers() & (kLayouts | kObservers)) {
     leaf->grad = tensor_from(ops::clone, grad);
   } else {
     MemoryFormat* format = is_dense(*leaf) ? preserve_format : contiguous_format;

@@ -17,7 +17,8 @@ DType* complex_dtype(DType* dtype) {
 DType* promote_types(DType* a, DType* b) {
   if (a == b) return a;
   if (a->id > b->id) std::swap(a, b);
-  require(b->is_builtin(), "there is no rule that promotes ", a, " with ", b, "; convert one of them first");
+  static Supplied promote_added_types("promote_added_types");
+  if (!b->is_builtin()) return static_cast<DType*>(promote_added_types(a, b).get());  // dtypes are never freed
   if (a->type() == ScalarType::UInt8 && b->type() == ScalarType::Int8) return dtype_of(ScalarType::Int16);
   if (a->type() == ScalarType::Float16 && b->type() == ScalarType::BFloat16) return dtype_of(ScalarType::Float32);
   return a->type() == ScalarType::Float64 ? dtype_of(ScalarType::Complex128) : b;

@@ -3,15 +3,26 @@
 namespace rushlight {
 namespace {
 FreeList<Storage, false> spare_storages;
+
+// The back end answers with the device under its full name, an address, and an object that frees it when it dies.
+[[gnu::cold]] void allocate_elsewhere(Storage* storage) {
+  static Supplied allocate_on_device("allocate_on_device");
+  const Ref answer = allocate_on_device(storage->device, py_int(storage->size));
+  storage->device = static_cast<Device*>(items_of(answer)[0]);
+  storage->address = reinterpret_cast<char*>(to_int(items_of(answer)[1]));
+  storage->payload = share(items_of(answer)[2]);
 }
 
+}  // namespace
+
 StorageRef new_storage(int64_t bytes, Device* device) {
-  require(device == cpu_device || device == meta_device, "no back end is loaded for the device '", device, "'");
   StorageRef storage = spare_storages.make(storage_type);
   if (device == cpu_device) storage->block = allocator::allocate(bytes);
   storage->address = storage->block.data;
   storage->size = bytes;
   storage->device = device;
+  if (device != cpu_device && device != meta_device) [[unlikely]]
+    allocate_elsewhere(storage);
   return storage;
 }
 
@@ -33,6 +44,12 @@ void Storage::resize(int64_t bytes) {
     if (bytes && size) std::memcpy(resized.data, read(), std::min(bytes, size));
     allocator::release(std::exchange(block, resized));
     address = block.data;
+  } else if (device != meta_device) {
+    static Supplied copy_leading_bytes("copy_leading_bytes");
+    const StorageRef resized = new_storage(bytes, device);
+    copy_leading_bytes(resized, this);
+    std::swap(address, resized->address);
+    std::swap(payload, resized->payload);
   }
   shrunk |= bytes < size;
   size = bytes;

@@ -9,7 +9,7 @@ namespace rushlight {
 struct Storage : PyObject {
   ~Storage() { allocator::release(block); }
 
-  // Data is reached only through these two. They are where deferred work and device queues will be waited for.
+  // Data is reached only through these two. Only a CPU storage's address may be followed.
   const char* read() const { return address; }
   char* write() const {
     require(!read_only, "cannot write to a tensor whose memory is read-only; clone it first");
@@ -24,6 +24,7 @@ struct Storage : PyObject {
   Device* device = nullptr;
   allocator::Block block;  // empty if the memory is borrowed
   Ref lender;              // a tuple, whose first item keeps borrowed memory alive
+  Ref payload;             // what stands in for the block: another device's memory, or a layout's parts
   int pins = 0;            // running kernels and exports that hold the address
   bool read_only = false;
   bool shrunk = false;  // so tensors must check that they still fit

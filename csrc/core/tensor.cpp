@@ -37,7 +37,10 @@ Version::Counter* Version::counter() {
   return counter_ = new (memory) Counter{0, 1};
 }
 
-void Tensor::check_fit() const { require_fit(*this, dtype, storage); }
+void Tensor::check_fit() const {
+  require<ErrorKind::NotImplemented>(is_strided(), "expected a strided tensor, got the layout ", layout);
+  require_fit(*this, dtype, storage);
+}
 
 void Tensor::show_data_of(const Tensor* other) {
   static_cast<Geometry&>(*this) = *other;

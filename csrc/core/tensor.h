@@ -43,13 +43,15 @@ struct Tensor : PyObject, Geometry {
   Device* device() const { return storage->device; }
   bool requires_grad() const { return wants_grad || grad_fn || (base && (base->wants_grad || base->grad_fn)); }
   bool has_bits() const { return conjugated || negated; }
+  bool is_strided() const { return layout == strided_layout; }
   Layers layers() const {
-    return own_layers | (requires_grad() ? Layers(kAutograd) : 0) | (has_bits() ? Layers(kResolve) : 0);
+    return own_layers | (requires_grad() ? Layers(kAutograd) : 0) | (has_bits() ? Layers(kResolve) : 0) |
+           (is_strided() ? 0 : Layers(kLayouts));
   }
 
   // Whether the elements can be read straight from memory.
   bool is_plain() const {
-    return device() == cpu_device && dtype->is_builtin() && !has_bits() && !(own_layers & kObservers);
+    return device() == cpu_device && is_strided() && dtype->is_builtin() && !has_bits() && !(own_layers & kObservers);
   }
 
   // Call after changing the geometry.

@@ -11,12 +11,13 @@ enum Layer : Layers {
   kFunctionModes = 1,  // this and the next see a public call as it was written, so the boundary runs them
   kOverrides = 2,
   kAutocast = 4,
-  kAutograd = 8,
-  kResolve = 16,  // materialises conjugated and negated views; the only layer that rules leave on
-  kObservers = 32,
+  kLayouts = 8,  // runs a layout's cells, whose operators autograd then records; it is never off
+  kAutograd = 16,
+  kResolve = 32,  // materialises conjugated and negated views; rules leave it on
+  kObservers = 64,
 };
-constexpr int kLayerCount = 6;
-constexpr Layers kOffInRules = ~Layers(kResolve);
+constexpr int kLayerCount = 7;
+constexpr Layers kOffInRules = ~Layers(kLayouts | kResolve);
 
 struct Call;
 struct Device;

@@ -130,7 +130,10 @@ Ref run_composite(Call& call, Rule body) {
 Ref dispatch(Call& call, Layers remaining) {
   if (!remaining) return run_rule(call);
   const Layers layer = remaining & -remaining;
-  return layer == kAutograd ? autograd_layer(call, remaining ^ layer) : python_layer(call, layer);
+  if (layer == kAutograd) return autograd_layer(call, remaining ^ layer);
+  Ref result = python_layer(call, layer);
+  // That layer is never off, so its handler cannot go on by calling the operator again.
+  return layer == kLayouts && result.get() == Py_NotImplemented ? dispatch(call, remaining ^ layer) : result;
 }
 
 }  // namespace rushlight

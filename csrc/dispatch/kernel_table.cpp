@@ -85,6 +85,8 @@ Entry* entry_of(const char* path, const char* name) {
 void Kernel::call_elsewhere(Device* device, Layout* layout, DType* dtype, std::span<PyObject* const> args) {
   static Supplied call_python_cell("call_python_cell");
   if (device == meta_device) return;
+  const Scoped off(thread_state.layers_off, kOffInRules);
+  const Scoped outside(thread_state.rule_call, nullptr);
   call_python_cell(this, device, layout, dtype, tuple_of(args.size(), [&](int i) { return share(args[i]); }));
 }
 
@@ -95,8 +97,8 @@ void Kernel::call(std::span<PyObject* const> args) {
     if (!is_tensor(argument)) continue;
     const Tensor* tensor = as_tensor(argument);
     if (!first) first = tensor;
-    // A kernel on meta does nothing, so the state that it would have used may lie anywhere.
-    require(tensor->device() == first->device() || first->device() == meta_device,
+    // On another device some state may stay on the CPU, and Python does the checking.
+    require(tensor->device() == cpu_device || first->device() != cpu_device,
             "expected all tensors to be on the same device, got ", first->device(), " and ", tensor->device());
     work = std::max(work, tensor->numel);
   }

@@ -84,7 +84,7 @@ bool shares_memory(const Tensor* a, const Tensor* b) {
   const auto start = [](const Storage* storage) { return reinterpret_cast<uintptr_t>(storage->address); };
   const uintptr_t first = start(a->storage), second = start(b->storage);
   if (first >= second + b->storage->size || second >= first + a->storage->size) return false;
-  if (!first || !a->numel || !b->numel) return false;
+  if (!first || !a->numel || !b->numel || a->device() != b->device()) return false;
   return first + a->offset * a->dtype->item_size < second + bytes_needed(*b, b->dtype->item_size) &&
          second + b->offset * b->dtype->item_size < first + bytes_needed(*a, a->dtype->item_size);
 }

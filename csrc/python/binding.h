@@ -16,6 +16,7 @@ PyTypeObject* python_type() {
   if constexpr (std::is_same_v<T, Operator>) return operator_type;
   if constexpr (std::is_same_v<T, DType>) return dtype_type;
   if constexpr (std::is_same_v<T, Device>) return device_type;
+  if constexpr (std::is_same_v<T, Layout>) return layout_type;
   if constexpr (std::is_same_v<T, MemoryFormat>) return memory_format_type;
   return &PyBaseObject_Type;  // for `self`, which CPython has checked
 }

@@ -128,6 +128,13 @@ void bind_dispatcher(PyObject* module) {
       if (kernel->cpu[dtype->id]) filled.push_back(dtype);
     return tuple_of(filled.size(), [&](int i) { return share(filled[i]); });
   };
+  const auto written = [](Kernel* kernel) {
+    Dims positions;
+    for (const Cell* cell : kernel->cpu)
+      for (int i = 0, known = positions.size(); cell && !known && i < std::ssize(cell->function.requirements); ++i)
+        if (cell->function.requirements[i].written) positions.push_back(i);
+    return positions;
+  };
   kernel_type =
       add_type(module, {.name = "rushlight._core.Kernel",
                         .doc = "One row of the kernel table.",
@@ -135,6 +142,7 @@ void bind_dispatcher(PyObject* module) {
                         .flags = Py_TPFLAGS_DISALLOW_INSTANTIATION,
                         .vectorcall_offset = offsetof(Kernel, vectorcall),
                         .properties = {property("name", [](Kernel* kernel) { return kernel->name; }),
+                                       property("written", written, "The arguments that a hand-written body changes."),
                                        property("cpu_dtypes", cpu_dtypes, "The dtypes that have a compiled body.")}});
   add_object(module, "kernel_table", kernel_table = own(PyDict_New()).release());
   add_functions(

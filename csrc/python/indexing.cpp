@@ -76,7 +76,8 @@ TensorRef view_by_operators(Tensor* tensor, const Steps& steps) {
 
 TensorRef view_by_steps(Tensor* tensor, const Steps& steps) {
   const ThreadState& thread = thread_state;
-  if (active_layers(tensor->layers(), thread) & (kAutograd | kObservers)) return view_by_operators(tensor, steps);
+  if (active_layers(tensor->layers(), thread) & (kLayouts | kAutograd | kObservers))
+    return view_by_operators(tensor, steps);
   TensorRef view = alias_of(tensor);
   Geometry& geometry = *view.get();
   walk(steps, view->ndim(), [&](const Step& step, int dim) {

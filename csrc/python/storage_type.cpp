@@ -74,6 +74,12 @@ void bind_storage(PyObject* module) {
                           "Changes the size."),
                       method("_move_to_buffer", [](Storage* s, PyObject* exporter) { move_to_buffer(s, exporter); })},
           .properties = {property("device", [](Storage* s) { return s->device; }),
+                         settable(
+                             "_payload", [](Storage* s) { return s->payload; },
+                             [](Storage* s, PyObject* parts) {
+                               require(!s->address, "a storage that has bytes cannot hold a layout's parts");
+                               s->payload = share(parts);
+                             }),
                          property("read_only", [](Storage* s) { return s->read_only; }),
                          property(
                              "owner", [](Storage* s) { return s->lender ? items_of(s->lender)[0] : nullptr; },

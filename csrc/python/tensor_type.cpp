@@ -126,6 +126,20 @@ TensorRef make_wrapper(PyObject* type, Tensor* model, Device* device) {
   return wrapper;
 }
 
+// A tensor of another layout, with the dtype and device of its values. It has no bytes, so no kernel can read it.
+TensorRef tensor_in_layout(Layout* layout, const Dims& sizes, Tensor* values) {
+  TensorRef tensor = empty({0}, values->dtype, meta_device);
+  tensor->storage->device = values->device();
+  tensor->storage->shrunk = true;
+  tensor->storage->pins = 1;  // so that it is never resized
+  tensor->numel = checked_numel(sizes);
+  tensor->sizes = sizes;
+  tensor->strides = Dims(sizes.size());
+  tensor->contiguous = false;
+  tensor->layout = layout;
+  return tensor;
+}
+
 // Does for a wrapper's view, which its own code made, what a view's rule does for a plain one.
 void adopt_view(Tensor* view, Tensor* input, bool tracked, bool one_of_several) {
   if (view == input || view->base || view->storage == input->storage || input->storage->size) return;
@@ -274,6 +288,8 @@ void bind_tensor(PyObject* module) {
           function("keep_type_in_slices", [](PyObject* type) { keep_type_in_slices(type); }),
           function("make_wrapper",
                    [](PyObject* type, Tensor* model, Device* device) { return make_wrapper(type, model, device); }),
+          function("tensor_in_layout",
+                   [](Layout* layout, Dims sizes, Tensor* values) { return tensor_in_layout(layout, sizes, values); }),
           function("adopt_view", [](Tensor* view, Tensor* input, bool tracked,
                                     bool several) { adopt_view(view, input, tracked, several); }),
           function("make_subclass", [](PyObject* type, Tensor* data) { return make_subclass(type, data); }),

@@ -69,6 +69,7 @@ struct Survey {
       broadcast_with(shape, tensor->sizes);
     tensors.push_back(tensor);
     contiguous &= tensor->contiguous;
+    built_in &= tensor->dtype->is_builtin();
     // A CPU tensor with no dimensions may join tensors on any device.
     if (tensor->device() == cpu_device && !tensor->ndim()) return;
     require(!device || device == tensor->device(), "expected all tensors to be on the same device, got ", device,
@@ -80,7 +81,7 @@ struct Survey {
   Dims shape;
   DType* dtype = nullptr;
   Device* device = nullptr;
-  bool contiguous = true;
+  bool contiguous = true, built_in = true;
 };
 
 TensorRef pointwise_output(const Call& call, const Survey& survey) {
@@ -147,7 +148,12 @@ RL_RULE(pointwise) {
   const Survey survey(call);
   TensorRef out = pointwise_output(call, survey);
   const Cell* cell = op.kernel->compiled(out->device(), out->layout, survey.dtype);
-  if (!cell) return call_python_formula(call, out, survey.dtype), out;
+  if (!cell || !survey.built_in) [[unlikely]] {
+    // Numbers are held to the same rules on every device.
+    for (int i = 0; survey.dtype->is_builtin() && i < std::ssize(op.parameters); ++i)
+      if (op.parameters[i].kind == Parameter::kScalar) parameter_value(op.parameters[i], call.args[i], survey.dtype);
+    return call_python_formula(call, out, survey.dtype), out;
+  }
 
   const PointwiseBody& body = *cell->pointwise;
   Launch launch(out->numel);
@@ -165,7 +171,6 @@ RL_RULE(pointwise) {
     if (op.parameters[i].kind > Parameter::kMask) {
       parameters[parameter_count++] = parameter_value(op.parameters[i], call.args[i], survey.dtype);
     } else if (is_tensor(call.args[i])) {
-      require<ErrorKind::NotImplemented>(call.tensor(i)->dtype->is_builtin(), "no loop reads ", call.tensor(i)->dtype);
       operands[count++] = launch.operand(call.tensor(i));
       plain &= call.tensor(i)->contiguous && call.tensor(i)->numel == out->numel;
     } else {

@@ -74,7 +74,7 @@ class Declaration:
 
     def _layers(self) -> int:
         """The layers that see its calls. Autograd and observers see a composite's parts instead."""
-        seen_by = layers.OVERRIDES | (layers.AUTOCAST if self.autocast else 0)
+        seen_by = layers.OVERRIDES | layers.LAYOUTS | (layers.AUTOCAST if self.autocast else 0)
         if self.family != "composite":
             seen_by |= layers.AUTOGRAD | layers.OBSERVERS | (0 if self.family == "view" else layers.RESOLVE)
         return seen_by

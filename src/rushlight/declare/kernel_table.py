@@ -13,6 +13,10 @@ from rushlight.declare.published import kernels
 _INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 _python_cells: dict[tuple[str, str, _core.layout, _core.dtype | None], Callable[..., None]] = {}
 
+# For a call whose cell is empty, each of these is offered `(kernel, device, dtype, args)`, and says whether it ran it.
+StandIn = Callable[[_core.Kernel, _core.device, _core.dtype, tuple[Any, ...]], bool]
+stand_ins: list[StandIn] = []
+
 
 def _library(name: str) -> str:
     return os.path.join(os.path.dirname(_core.__file__), f"_cpu_{name}.so")
@@ -60,11 +64,23 @@ def call_python_cell(
     kernel: _core.Kernel, device: _core.device, layout: _core.layout, dtype: _core.dtype, args: tuple[Any, ...]
 ) -> None:
     """Runs the cell for a call that has no compiled body, or says which cells are filled."""
+    if device is not _core.cpu:
+        _require_one_device(kernel, device, args)
     row = (kernel.name, device.name, layout)
     body = _python_cells.get((*row, dtype)) or _python_cells.get((*row, None))
-    if body is None:
+    if body is not None:
+        body(*args)
+    elif not any(stand_in(kernel, device, dtype, args) for stand_in in stand_ins):
         raise _missing_cell(kernel, device, layout, dtype)
-    body(*args)
+
+
+def _require_one_device(kernel: _core.Kernel, device: _core.device, args: tuple[Any, ...]) -> None:
+    """A generator's state, and a tensor with no dimensions, may stay on the CPU."""
+    if kernel.name == "copy":
+        return
+    for tensor in args[:1] if kernel.name.startswith("random_") else args:
+        if isinstance(tensor, _core.Tensor) and tensor.device is not device and (tensor.ndim or not tensor.is_cpu):
+            raise RuntimeError(f"expected all tensors to be on the same device, got {device} and {tensor.device}")
 
 
 def _missing_cell(kernel: _core.Kernel, device: _core.device, layout: _core.layout, dtype: _core.dtype) -> Exception:

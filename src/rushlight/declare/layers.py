@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight import _core
 
-FUNCTION_MODES, OVERRIDES, AUTOCAST, AUTOGRAD, RESOLVE, OBSERVERS = (1 << position for position in range(6))
+FUNCTION_MODES, OVERRIDES, AUTOCAST, LAYOUTS, AUTOGRAD, RESOLVE, OBSERVERS = (1 << position for position in range(7))
 
 
 def switch(layer: int, on: bool) -> None:

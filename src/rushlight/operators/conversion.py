@@ -83,7 +83,7 @@ def _is_laid_out_as(input: Tensor, memory_format: MemoryFormat | None) -> bool:
 
 
 def _converted(input: Tensor, dtype: DType, device: Device, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
-    stays = device is input.device or device.name == input.device.name == "cpu"
+    stays = device is input.device or device._resolved() is input.device
     if stays and dtype is input.dtype and not copy and _is_laid_out_as(input, memory_format):
         return input
     return to_copy(input, dtype, device, memory_format)

@@ -7,7 +7,7 @@ import operator
 import os
 from typing import Any
 
-from rushlight import declare
+from rushlight import _core, declare
 from rushlight.declare import Device, Tensor, kernels, ops, uint8
 
 # The layout is `Engine` in csrc/cpu/random.cpp.
@@ -19,15 +19,18 @@ FRESH_SEED = 67280421310721
 class Generator(declare.Generator):
     """A stream of random numbers, to pass as `generator=`. A seed gives the same stream as in PyTorch."""
 
+    _device = _core.cpu
+
     def __init__(self, device: Device | str = "cpu") -> None:
-        if Device(device).type != "cpu":
-            raise RuntimeError(f"generators exist only for the CPU, got device '{device}'")
+        self._device = ops.empty(0, device=device).device  # refuses a device that has no back end
+        if self._device is _core.meta:
+            raise RuntimeError("the meta device has no generator, since it draws nothing")
         self.manual_seed(FRESH_SEED)
 
     @property
     def device(self) -> Device:
         """The device whose tensors this generator fills."""
-        return Device("cpu")
+        return self._device
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from `seed`, a signed or unsigned 64-bit integer."""

@@ -15,6 +15,7 @@ from typing import Any
 import rushlight
 from rushlight import Tensor, UntypedStorage
 from rushlight.declare import ops
+from rushlight.tensors import layouts
 from rushlight.tensors.subclasses import is_wrapper
 from rushlight.tensors.typed_storages import TypedStorage
 
@@ -39,6 +40,8 @@ def reduce_storage(storage: UntypedStorage, protocol: int) -> tuple[Any, ...]:
     """How plain `pickle` saves a storage. `save` does not come here: it writes storages beside the pickle."""
     if storage.device.type == "meta":
         return rebuild_meta_storage, (storage.nbytes(),)
+    if storage.device.type != "cpu":
+        return rebuild_device_storage, (storage.cpu(), storage.device)
     return rebuild_storage, (pickle.PickleBuffer(storage) if protocol >= 5 else bytes(memoryview(storage)),)
 
 
@@ -48,6 +51,11 @@ def rebuild_storage(data: Any) -> UntypedStorage:
     storage = UntypedStorage(source.nbytes, device="cpu")
     memoryview(storage)[:] = source
     return storage
+
+
+def rebuild_device_storage(source: UntypedStorage, device: rushlight.device) -> UntypedStorage:
+    """A copy of `source` on `device`."""
+    return UntypedStorage(source.nbytes(), device=device).copy_(source)
 
 
 def rebuild_meta_storage(nbytes: int) -> UntypedStorage:
@@ -74,6 +82,8 @@ def reduce_parameter(parameter: Tensor) -> tuple[Any, ...]:
 
 def _reduce_elements(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
     size, stride, dtype = tuple(tensor.shape), tensor.stride(), tensor.dtype
+    if tensor.layout is not rushlight.strided:
+        return rebuild_in_layout, (tensor.layout.name, size, *layouts.parts_of(tensor), tensor.requires_grad)
     if is_wrapper(tensor):
         place = tensor.storage_offset(), tensor.layout, tensor.device
         return rebuild_wrapper, (type(tensor), dtype, size, stride, *place, tensor.requires_grad)
@@ -131,6 +141,15 @@ def rebuild_meta_tensor(
     return rushlight.empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
+def rebuild_in_layout(
+    name: str, size: Sequence[int], values: Tensor, structure: dict[str, Tensor], requires_grad: bool
+) -> Tensor:
+    """A tensor of an added layout, which checks the parts as it would any others."""
+    if name not in layouts.definitions:
+        raise pickle.UnpicklingError(f"the layout {name} has not been defined")
+    return layouts.definitions[name].make(size, values.detach(), **structure).requires_grad_(requires_grad)
+
+
 def rebuild_wrapper(
     kind: type[Tensor],
     dtype: rushlight.dtype,
@@ -161,9 +180,8 @@ def rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: objec
 
 def rebuild_from_type(rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: Any, attributes: Any) -> Tensor:
     """A tensor of a subclass, or one with attributes."""
-    if rebuild not in (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor, rebuild_wrapper) or not issubclass(
-        kind, Tensor
-    ):
+    known = (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor, rebuild_wrapper, rebuild_in_layout)
+    if rebuild not in known or not issubclass(kind, Tensor):
         raise pickle.UnpicklingError(f"expected the parts of a tensor, got {rebuild!r} and {kind!r}")
     return _set_attributes(_as_kind(rebuild(*arguments), kind), attributes)
 
@@ -187,6 +205,8 @@ def _set_attributes(tensor: Tensor, state: Any) -> Tensor:
 
 
 def _copy_elements(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
+    if tensor.layout is not rushlight.strided:
+        return tensor.detach().clone()
     storage = copy.deepcopy(tensor.untyped_storage(), memo)
     twin = rushlight.empty(0, dtype=tensor.dtype, device=storage.device)
     twin.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())

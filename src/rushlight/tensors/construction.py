@@ -10,6 +10,7 @@ from rushlight import _core
 from rushlight.declare import Device, DType, Size, Tensor, UntypedStorage, extend, ops, supply
 from rushlight.declare.conversions import plain_number
 from rushlight.tensors.exchange import dtype_from_numpy, from_dlpack, from_numpy, frombuffer, is_numpy, is_shareable
+from rushlight.tensors.layouts import require_strided
 from rushlight.tensors.storage_dtypes import uint64
 
 
@@ -65,6 +66,7 @@ def readable(tensor: Tensor) -> Tensor:
     """A CPU tensor of a built-in dtype, without bits, that has the same values."""
     if tensor.is_meta:
         raise NotImplementedError("a meta tensor has no data to read")
+    require_strided(tensor)
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         from rushlight.interception.dispatch_modes import read_wrapper
 

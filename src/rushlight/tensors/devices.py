@@ -8,16 +8,29 @@ from typing import Any
 from rushlight import _core
 from rushlight.declare import Device, extend, supply
 
-# Programs name these in order to ask whether they are available. Only "cpu" and "meta" have back ends so far.
+# Programs name these in order to ask whether they are available.
 _BACKENDS = {name: number for number, name in enumerate(("cpu", "meta", "cuda", "mps", "xpu", "xla", "hpu", "mtia"))}
 _MAX_INDEX = 127
 _devices: dict[tuple[str, int | None], Device] = {("cpu", None): _core.cpu, ("meta", None): _core.meta}
 _outer_defaults: ContextVar[tuple[Device, ...]] = ContextVar("outer_defaults", default=())
 
+backends: dict[str, Any] = {}  # of the devices that `rushlight.extending` has added, by name
+
 
 def register_device_type(name: str) -> None:
     """Makes `device(name)` a valid device."""
     _BACKENDS.setdefault(name, len(_BACKENDS))
+
+
+@supply
+def allocate_on_device(device: Device, nbytes: int) -> tuple[Device, int, object]:
+    """The device with its index, the address of new memory there, and an object that frees the memory when it dies."""
+    if device.name not in backends:
+        raise RuntimeError(f"no back end is loaded for the device '{device}'")
+    from rushlight.extending.devices import Block
+
+    block = Block(backends[device.name], device.index, nbytes)
+    return _core.device(device.name, block.index), block.address, block
 
 
 def _parse(text: str) -> tuple[str, int | None]:
@@ -68,6 +81,14 @@ class _DeviceFacts:
     def type(self: Any) -> str:
         """The name of the kind of device, such as "cpu"."""
         return self.name
+
+    def _resolved(self: Any) -> Device:
+        """The device that a tensor made here reports: the CPU has no index, and an accelerator always has one."""
+        if self.name == "cpu":
+            return _core.cpu
+        if self.index is None and self.name in backends:
+            return _core.device(self.name, backends[self.name].current_device)
+        return self
 
     def __enter__(self: Any) -> Device:
         """Makes this the default device for the block."""

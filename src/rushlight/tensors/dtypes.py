@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight import _core
-from rushlight.declare import DType, Tensor, extend
+from rushlight.declare import DType, Tensor, extend, supply
 from rushlight.declare.conversions import plain_number
 from rushlight.tensors.storage_dtypes import FLOAT8_FORMATS
 
@@ -22,6 +22,18 @@ _FLOAT_FORMATS = {
     _core.float64: (52, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023),
     **FLOAT8_FORMATS,
 }
+compute_dtypes: dict[DType, DType] = {}  # for each added dtype that has arithmetic, the built-in one that does it
+
+
+@supply
+def promote_added_types(first: DType, second: DType) -> DType:
+    """An added dtype wins over a lower kind of number, and otherwise promotes as the dtype that it computes in."""
+    if any(dtype not in BUILT_IN and dtype not in compute_dtypes for dtype in (first, second)):
+        raise RuntimeError(f"there is no rule that promotes {first} with {second}; convert one of them first")
+    for added, other in ((first, second), (second, first)):
+        if added in compute_dtypes and not _core.can_cast(added, other):
+            return added
+    return _core.promote_types(compute_dtypes.get(first, first), compute_dtypes.get(second, second))
 
 
 @extend(_core.dtype)

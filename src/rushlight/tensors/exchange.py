@@ -8,6 +8,7 @@ from typing import Any
 from rushlight import _core
 from rushlight.declare import DType, Tensor, extend
 from rushlight.tensors.dtypes import BUILT_IN
+from rushlight.tensors.layouts import require_strided
 from rushlight.tensors.storage_dtypes import uint16, uint32, uint64
 
 _NUMPY_CODES = ("b1", "u1", "i1", "i2", "i4", "i8", "f2", None, "f4", "f8", "c8", "c16")
@@ -105,6 +106,7 @@ class _Exchange:
         """A NumPy array that shares the tensor's memory. With `force`, whatever stands in the way is copied away."""
         import numpy
 
+        require_strided(self, TypeError)
         if force:
             self = self.detach().cpu().resolve_conj().resolve_neg()
         if self.device is not _core.cpu:
@@ -146,6 +148,7 @@ class _Exchange:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        require_strided(self, BufferError)
         if self.requires_grad or self.is_conj() or self.is_neg():
             raise BufferError("cannot export a tensor that requires grad or is a conjugated or negated view")
         if stream not in (None, -1) or (dl_device is not None and tuple(dl_device) != _DLPACK_CPU):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import rushlight
 from rushlight import Tensor
+from rushlight.tensors.layouts import parts_of
 
 
 class _Options(NamedTuple):
@@ -56,13 +57,26 @@ def format_tensor(tensor: Tensor) -> str:
     """The text of `repr(tensor)`."""
     is_plain = type(tensor) is Tensor or _is_parameter_class(type(tensor))
     opening = "tensor(" if is_plain else f"{type(tensor).__name__}("
-    if tensor.is_meta:
+    if tensor.layout is not rushlight.strided:
+        body = _format_parts(tensor, len(opening))
+    elif tensor.is_meta:
         body = "..."
     elif tensor.numel() == 0:
         body = "[]"
     else:
         body = _format_elements(tensor.detach(), len(opening))
     return _append_notes(opening + body, _notes(tensor), len(opening)) + ")"
+
+
+def _format_parts(tensor: Tensor, indent: int) -> str:
+    """What a tensor of another layout stores, one part to a line."""
+    values, structure = parts_of(tensor)
+    lines = []
+    for name, part in {**structure, "values": values}.items():
+        opening = f"{name}=tensor("
+        shown = "..." if part.is_meta else _format_elements(part, indent + len(opening)) if part.numel() else "[]"
+        lines.append(f"{opening}{shown})")
+    return (",\n" + " " * indent).join(lines)
 
 
 def _is_parameter_class(kind: type) -> bool:
@@ -74,13 +88,16 @@ def _notes(tensor: Tensor) -> Iterator[str]:
     if tensor.device.type != "cpu" or tensor.device.type != rushlight.get_default_device().type:
         yield f"device='{tensor.device}'"
     shows_elements = not tensor.is_meta and tensor.numel() > 0
-    if tensor.is_meta or (not shows_elements and tensor.ndim != 1):
+    is_strided = tensor.layout is rushlight.strided
+    if tensor.is_meta or not is_strided or (not shows_elements and tensor.ndim != 1):
         yield f"size={tuple(tensor.shape)}"
     default = rushlight.get_default_dtype()
     default_complex = rushlight.complex128 if default == rushlight.float64 else rushlight.complex64
     implied = (default, default_complex, rushlight.int64, rushlight.bool) if shows_elements else (default,)
     if tensor.dtype not in implied:
         yield f"dtype={tensor.dtype}"
+    if not is_strided:
+        yield f"layout={tensor.layout}"
     try:
         node = tensor.grad_fn
     except RuntimeError:  # a view whose history can no longer be rebuilt must still print
