@@ -42,6 +42,10 @@ inline PyTypeObject *dtype_type, *device_type, *layout_type, *memory_format_type
 
 inline DType* dtype_of(ScalarType type) { return builtin_dtypes[static_cast<int>(type)]; }
 inline void append(std::string& text, Tag* tag) { ::append(text, tag->name); }
+inline void append(std::string& text, Device* device) {
+  ::append(text, device->name);
+  if (device->index >= 0) text += ":" + std::to_string(device->index);
+}
 
 template <class T>
 T* tag_or(PyObject* argument, T* fallback) {

@@ -110,6 +110,7 @@ TensorRef alias_of(Tensor* tensor, PyTypeObject* type) {
 }
 
 void resize(Tensor* tensor, const Dims& sizes, const Dims& strides) {
+  require<ErrorKind::NotImplemented>(tensor->is_strided(), "cannot resize a tensor of the layout ", tensor->layout);
   const Geometry geometry{sizes, strides, tensor->offset};
   const int64_t bytes = bytes_needed(geometry, tensor->dtype->item_size);
   if (bytes > tensor->storage->size) tensor->storage->resize(bytes);

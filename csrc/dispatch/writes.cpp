@@ -61,8 +61,8 @@ void deliver_one(Tensor* result, Tensor* destination, const Call& call) {
           "expected a destination of dtype ", result->dtype, ", got ", destination->dtype);
   require(can_cast(result->dtype, destination->dtype), "a result of type ", result->dtype,
           " can't be cast to the destination's type, ", destination->dtype);
-  require(result->device() == destination->device(), "the result is on ", result->device(),
-          " but its destination is on ", destination->device());
+  require(result->device() == destination->device(), "expected all tensors to be on the same device, got ",
+          result->device(), " and a destination on ", destination->device());
   if (result->sizes != destination->sizes) {
     require(!call.in_place, "a result of shape ", result->sizes, " does not fit in place into shape ",
             destination->sizes);

@@ -197,7 +197,7 @@ def _flip_by_selecting(input: Tensor, dims: Ints) -> Tensor:
     out = input
     for dim in distinct_dims(dims, input.ndim) if input.ndim else ():
         out = out.index_select(dim, ops.arange(input.shape[dim] - 1, -1, -1, device=input.device))
-    return out.clone() if out is input else out
+    return ops.empty_like(input).copy_(out)
 
 
 @primitive(grads={"input": lambda grad, dims: grad.flip(dims)}, decomposition=_flip_by_selecting)

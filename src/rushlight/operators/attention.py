@@ -44,7 +44,8 @@ def _plain_attention(
     scores = _scores(query, _repeat_heads(key, heads), mask, causal, scale)
     weights = _weights(scores)
     statistics = ops.stack([scores.amax(-1).nan_to_num(math.nan, math.inf), weights.amax(-1)], 2)
-    return (weights @ _widened(_repeat_heads(value, heads))).to(query.dtype), statistics
+    out = (weights @ _widened(_repeat_heads(value, heads))).to(query.dtype)
+    return out.transpose(1, 2).contiguous().transpose(1, 2) if _keeps_heads_together(query) else out, statistics
 
 
 def _plain_backward(
@@ -75,10 +76,14 @@ def _with_dense_rows(tensor: Tensor) -> Tensor:
     return tensor if tensor.stride(3) == 1 else tensor.contiguous()
 
 
-def _output_like(tensor: Tensor, width: int) -> Tensor:
+def _keeps_heads_together(tensor: Tensor) -> bool:
     """Heads that were split out of one row stay together, so that joining them again is free."""
+    return 0 < tensor.stride(1) < tensor.stride(2)
+
+
+def _output_like(tensor: Tensor, width: int) -> Tensor:
     batch, heads, length, _ = tensor.shape
-    if 0 < tensor.stride(1) < tensor.stride(2):
+    if _keeps_heads_together(tensor):
         return output((batch, length, heads, width), tensor.dtype, tensor).transpose(1, 2)
     return output((batch, heads, length, width), tensor.dtype, tensor)
 

@@ -6,6 +6,7 @@ import math
 from typing import Unpack
 
 from rushlight.declare import Ints, Options, Tensor, composite, get_default_dtype, ops, output, primitive, wrap_dim
+from rushlight.operators._host import store_array
 
 _Sizes = tuple[int, ...]
 
@@ -19,7 +20,7 @@ def _by_numpy(name: str, input: Tensor, dim: int, count: int, length: int, real:
     if out.numel() and not out.is_meta:
         unscaled = "forward" if name.startswith("i") else "backward"
         with numpy.errstate(all="ignore"):
-            out.numpy()[...] = getattr(numpy.fft, name)(input.numpy(force=True), count, dim, unscaled)
+            store_array(out, getattr(numpy.fft, name)(input.numpy(force=True), count, dim, unscaled))
     return out
 
 

@@ -129,6 +129,8 @@ def _as_slices(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tens
         for positions in vectors:
             axes.append((positions, shape.pop(dim - removed), strides.pop(dim - removed)))
         removed += len(vectors)
+    if not input.is_cpu:
+        axes = [(each.to(input.device) if each.is_cpu else each, size, stride) for each, size, stride in axes]
     positions, size, stride = axes[0] if len(axes) == 1 else _merge_axes(axes)
     shape.insert(place, size)
     strides.insert(place, stride)

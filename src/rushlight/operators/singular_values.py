@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.declare import Tensor, composite, ops, output, primitive
+from rushlight.operators._host import store_array
 
 
 def lapack_svd(input: Tensor, vectors: bool) -> Any:
@@ -47,7 +48,7 @@ def thin_svd(input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     )
     if input.numel() and not input.is_meta:
         for factor, array in zip(factors, lapack_svd(input, True), strict=True):
-            factor.numpy()[...] = array
+            store_array(factor, array)
     return factors
 
 
@@ -65,7 +66,7 @@ def singular_values(input: Tensor) -> Tensor:
     *batch, rows, columns = input.shape
     values = output((*batch, min(rows, columns)), input.dtype.to_real(), input)
     if input.numel() and not input.is_meta:
-        values.numpy()[...] = lapack_svd(input, False)
+        store_array(values, lapack_svd(input, False))
     return values
 
 
@@ -77,7 +78,7 @@ def missing_directions(basis: Tensor) -> Tensor:
     *batch, size, count = basis.shape
     out = output((*batch, size, size - count), basis.dtype, basis)
     if out.numel() and not out.is_meta:
-        out.numpy()[...] = numpy.linalg.qr(basis.numpy(force=True), "complete")[0][..., count:]
+        store_array(out, numpy.linalg.qr(basis.numpy(force=True), "complete")[0][..., count:])
     return out
 
 
