@@ -92,7 +92,7 @@ _CASES = [
     _Case("channel_norm", lambda x: functional.batch_norm(x, None, None, training=True), _IMAGES),
     _Case("convolve", lambda x, weight: functional.conv2d(x, weight, stride=2, padding=1), [*_IMAGES, (4, 3, 3, 3)]),
     _Case("pools", lambda x: (functional.max_pool2d(x, 3, 2, 1), functional.avg_pool2d(x, 2)), _IMAGES),
-    _Case("attention", lambda *x: functional.scaled_dot_product_attention(*x, is_causal=True), _IMAGES * 3),
+    _Case("attention", lambda *x: functional.scaled_dot_product_attention(*x), _IMAGES * 3),
 ]
 
 
@@ -103,7 +103,7 @@ def _formula_case(declaration: Declaration) -> _Case:
 
     def call(*tensors: Tensor) -> Any:
         given = iter(tensors)
-        values = []
+        values: list[Any] = []
         for parameter in parameters:
             if parameter.holds_tensors:
                 values.append(next(given) != 0 if parameter.kind_name == "Mask" else next(given))

@@ -118,7 +118,7 @@ class _Assemble(Function):
         return tensor
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Any:
         if _has_structure(grad, ctx.layout, ctx.structure):
             return _Values.apply(grad), None, None, None
         return definitions[ctx.layout.name].pick(grad, **ctx.structure), None, None, None
@@ -132,7 +132,7 @@ class _Values(Function):
         return values.detach()
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Any:
         return _Assemble.apply(grad, *ctx.model)
 
 
