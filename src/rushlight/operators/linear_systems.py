@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Tensor, broadcast_shapes, composite, ops, output, primitive
+from rushlight.operators._host import store_array
 
 
 class LinAlgError(RuntimeError):
@@ -63,9 +64,8 @@ def solve_by_lu(matrix: Tensor, sides: Tensor) -> Tensor:
     out = output(sides.shape, sides.dtype, sides)
     if out.numel() and not out.is_meta:
         try:
-            out.numpy()[...] = numpy.linalg.solve(
-                matrix.expand(*sides.shape[:-2], -1, -1).numpy(force=True), sides.numpy(force=True)
-            )
+            matrices = matrix.expand(*sides.shape[:-2], -1, -1).numpy(force=True)
+            store_array(out, numpy.linalg.solve(matrices, sides.numpy(force=True)))
         except numpy.linalg.LinAlgError:
             raise LinAlgError("the matrix is singular") from None
     return out
@@ -108,12 +108,14 @@ def cholesky_factor(input: Tensor, strict: bool) -> Tensor:
 
     out = output(input.shape, input.dtype, input)
     if out.numel() and not out.is_meta:
-        matrices, factors = input.numpy(force=True), out.numpy()
+        matrices = input.numpy(force=True)
+        factors = numpy.empty_like(matrices)
         for index in numpy.ndindex(*input.shape[:-2]):
             try:
                 factors[index] = numpy.linalg.cholesky(matrices[index])
             except numpy.linalg.LinAlgError:
                 factors[index] = numpy.nan
+        store_array(out, factors)
         if strict and out.isnan().any():
             raise LinAlgError("the matrix is not positive definite")
     return out
