@@ -19,11 +19,12 @@ build: .venv/has-tools
 	@cmake --install build/release --prefix src > /dev/null
 	@$(BIN)/python -m compileall -q src
 
-test: build .venv/has-test
+test: build .venv/has-clients
 	$(BIN)/python -m pytest -q -n auto
 
-bench: build .venv/has-test
+bench: build .venv/has-clients
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/footprint.py
 
 lint: build .venv/has-lint
@@ -58,6 +59,7 @@ clean:
 	$(PIP) --no-build-isolation --editable . -C wheel.cmake=false -C editable.mode=inplace
 	@touch $@
 
-.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-tools
+.venv/has-clients: .venv/has-test
+.venv/has-test .venv/has-clients .venv/has-lint: .venv/has-%: .venv/has-tools
 	$(PIP) --no-build-isolation --editable ".[$*]" -C wheel.cmake=false -C editable.mode=inplace
 	@touch $@
