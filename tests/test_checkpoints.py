@@ -341,3 +341,17 @@ def test_mistaken_arguments(tmp_path):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_the_version_crosses_over():
+    from rushlight.torch_version import TorchVersion
+
+    ours = loaded(saved({"version": pytorch().__version__}, pytorch()))["version"]
+    assert type(ours) is TorchVersion and ours > "2.8"
+    theirs = loaded(saved(TorchVersion("2.13.0")), pytorch(), weights_only=False)
+    assert type(theirs) is type(pytorch().__version__) and theirs == "2.13.0"
+
+
+def test_named_results_from_pytorch():
+    result = loaded(saved(pytorch().tensor([1.0, 3.0]).max(0), pytorch()), weights_only=False)
+    assert (result.values.item(), result.indices.item()) == (3, 1)

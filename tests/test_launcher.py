@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from rushlight.compat.version import TorchVersion
+from rushlight.torch_version import TorchVersion
 
 
 def run(*arguments, cwd=None, options=()):

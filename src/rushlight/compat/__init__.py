@@ -7,8 +7,8 @@ import sys
 
 import rushlight
 from rushlight.compat.finder import AliasFinder, adopt
-from rushlight.compat.version import TorchVersion
 from rushlight.tensors.naming import set_package_name
+from rushlight.torch_version import TorchVersion
 
 PYTORCH_VERSION = "2.13.0+rushlight"
 # Holds a `torch` module that calls `install`, and the distribution metadata that libraries look for.

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 from rushlight.declare.size import Size
 
@@ -15,6 +15,10 @@ class NamedResults(tuple[Any, ...]):
     """Several results, which can be unpacked or reached by name."""
 
     __slots__ = ()
+
+    def __new__(cls, values: Iterable[Any], hidden: object = None) -> Self:
+        """PyTorch's pickles also pass the fields that are not in the tuple, of which there are none."""
+        return super().__new__(cls, values)
 
     def __repr__(self) -> str:
         fields = ",\n".join(

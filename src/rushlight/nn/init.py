@@ -196,18 +196,16 @@ def kaiming_normal_(
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: rushlight.Generator | None = None) -> Tensor:
     """Draw a matrix whose rows or columns, whichever are fewer, are orthogonal. Later dimensions count as columns."""
-    import numpy
+    from rushlight.nn.utils._orthogonal import orthonormal_columns
 
     _calculate_fan_in_and_fan_out(tensor)
     if tensor.is_meta or tensor.numel() == 0:
         return tensor
     draws = tensor.new_empty(tensor.shape).normal_(generator=generator).flatten(1)
     wide = draws.shape[0] < draws.shape[1]
-    matrix = draws.to("cpu", rushlight.promote_types(draws.dtype, rushlight.float32)).numpy()
-    q, r = numpy.linalg.qr(matrix.T if wide else matrix)
-    q *= gain * numpy.sign(r.diagonal())  # fixing the signs makes every rotation equally likely
+    matrix = orthonormal_columns(draws.T).T if wide else orthonormal_columns(draws)
     with no_grad():
-        return tensor.copy_(rushlight.from_numpy(q.T if wide else q).reshape(tensor.shape))
+        return tensor.copy_(gain * matrix.reshape(tensor.shape))
 
 
 def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: rushlight.Generator | None = None) -> Tensor:

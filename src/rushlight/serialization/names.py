@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import rushlight
 from rushlight.serialization import tensors
+from rushlight.torch_version import TorchVersion
 
 Name = tuple[str, str]  # a module, and a name in it
 
@@ -44,6 +45,7 @@ FORMAT: dict[Name, Any] = {
     ("torch", "Tensor"): rushlight.Tensor,
     ("torch", "Size"): rushlight.Size,
     ("torch", "device"): rushlight.device,
+    ("torch.torch_version", "TorchVersion"): TorchVersion,
     **{
         (module, class_name): STORAGE_CLASSES[dtype]
         for module in ("torch", "torch.cuda")

@@ -12,6 +12,7 @@ from typing import IO, Any, ClassVar, NoReturn
 import rushlight
 from rushlight.serialization import SafeGlobal, names
 from rushlight.serialization.files import BadCheckpoint
+from rushlight.torch_version import TorchVersion
 
 # Takes a stream, and the function that turns a persistent id into a storage.
 Unpickle = Callable[[IO[bytes], Callable[[Any], Any]], Any]
@@ -32,6 +33,7 @@ _PLAIN_DATA: dict[names.Name, tuple[Any, tuple[type, ...]]] = {
     ("builtins", "bytearray"): (bytearray, (bytes, str)),
     ("_codecs", "encode"): (codecs.encode, (str,)),
     ("torch", "Size"): (rushlight.Size, (tuple, list)),
+    ("torch.torch_version", "TorchVersion"): (TorchVersion, (str,)),
 }
 
 

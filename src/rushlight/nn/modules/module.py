@@ -426,6 +426,10 @@ class Module:
         """Move the tree to a GPU."""
         return self._apply(lambda tensor: tensor.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda"))
 
+    def compile(self, **options: Any) -> None:
+        """Compile the module in place, with the options of `rushlight.compile`, which leaves it as it is."""
+        rushlight.compiler.compile(self, **options)
+
     def share_memory(self) -> Self:
         """Move the tree to memory that other processes can map."""
         return self._apply(lambda tensor: tensor.share_memory_())

@@ -8,10 +8,10 @@ from typing import Any
 from rushlight import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules.module import Module
-from rushlight.nn.utils import _norms
+from rushlight.nn.utils import _norms, _orthogonal
 from rushlight.nn.utils.parametrize import register_parametrization
 
-__all__ = ["spectral_norm", "weight_norm"]
+__all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
 _WARM_UP_ITERATIONS = 15
 
@@ -21,6 +21,27 @@ def _weight_of(module: Module, name: str) -> Tensor:
     if not isinstance(weight, Tensor):
         raise ValueError(f"{type(module).__name__} has no parameter or buffer {name!r}")
     return weight
+
+
+def orthogonal(
+    module: Module, name: str = "weight", orthogonal_map: str | None = None, *, use_trivialization: bool = True
+) -> Module:
+    """Keep the rows or columns of a weight, whichever are fewer, orthonormal.
+
+    The map is "matrix_exp", "cayley" or "householder": by default the first for square or complex weights, and else the
+    last. Trivialization keeps a square buffer, so that training starts where the map distorts least.
+    """
+    weight = _weight_of(module, name)
+    if weight.ndim < 2:
+        raise ValueError(f"expected a matrix or a batch of them, got shape {list(weight.shape)}")
+    if orthogonal_map is None:
+        orthogonal_map = "matrix_exp" if weight.shape[-2] == weight.shape[-1] or weight.is_complex() else "householder"
+    if orthogonal_map not in _orthogonal.MAPS:
+        raise ValueError(f"orthogonal_map must be one of {list(_orthogonal.MAPS)}, got {orthogonal_map!r}")
+    if orthogonal_map == "householder" and weight.is_complex():
+        raise ValueError("the householder map needs a real weight; use matrix_exp or cayley")
+    step = _orthogonal._Orthogonal(weight, orthogonal_map, use_trivialization=use_trivialization)
+    return register_parametrization(module, name, step, unsafe=True)
 
 
 class _WeightNorm(Module):

@@ -38,6 +38,17 @@ class SpectralNormStateDictHook:
         local_metadata.setdefault("spectral_norm", {})[f"{self.fn.name}.version"] = 1
 
 
+class SpectralNormLoadStateDictPreHook:
+    """Lets modules that PyTorch pickled be loaded. There it converts state from before PyTorch 1.0, which we refuse."""
+
+    fn: SpectralNorm
+
+    def __call__(self, state_dict: dict[str, Any], prefix: str, *reports: Any) -> None:
+        key = prefix + self.fn.name
+        if f"{key}_u" in state_dict and f"{key}_v" not in state_dict:
+            raise RuntimeError(f"{key} was saved before PyTorch 1.0; load it and save it again in PyTorch")
+
+
 def spectral_norm(
     module: Module, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Module:
