@@ -22,6 +22,7 @@ ALIGNMENT = 64
 # The signature, and the lengths of the name and the extra field that follow it.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _PADDING_HEADER = struct.Struct("<2sH")
+_ZIP64_BYTES = 20  # the extra field that holds a large entry's two sizes
 # No deflated data expands by more than this, so a larger claim is refused before memory is taken for it.
 _MOST_EXPANSION = 1032
 
@@ -35,7 +36,8 @@ def write(sink: Sink, folder: str, pickled: Pickled) -> None:
             entry.file_size, entry.CRC = len(data), 0
             is_large = len(data) * 1.05 > zipfile.ZIP64_LIMIT
             # Padding puts the data on a boundary, so that a mapped tensor is aligned.
-            padding = -(sink.tell() + len(entry.FileHeader(is_large)) + _PADDING_HEADER.size) % ALIGNMENT
+            header_bytes = _LOCAL_HEADER.size + len(entry.filename) + _PADDING_HEADER.size + _ZIP64_BYTES * is_large
+            padding = -(sink.tell() + header_bytes) % ALIGNMENT
             entry.extra = _PADDING_HEADER.pack(b"FB", padding) + b"Z" * padding
             with archive.open(entry, "w", force_zip64=is_large) as stream:
                 for start in range(0, len(data), PIECE_BYTES):

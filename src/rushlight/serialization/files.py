@@ -105,13 +105,13 @@ class Sink:
     def __init__(self, stream: Any) -> None:
         self.stream = stream
         self.position = 0
+        self.is_raw = isinstance(stream, io.RawIOBase)
 
     def write(self, data: bytes | memoryview) -> int:
-        rest = memoryview(data)
-        while rest:
-            count = self.stream.write(rest)
-            # Only a raw stream may take less than it is given; what others return varies.
-            rest = rest[count or 0 :] if isinstance(self.stream, io.RawIOBase) else rest[:0]
+        count = self.stream.write(data)
+        # Only a raw stream may take less than it is given; what others return varies.
+        while self.is_raw and (count := count or 0) < len(data):
+            count += self.stream.write(memoryview(data)[count:]) or 0
         self.position += len(data)
         return len(data)
 

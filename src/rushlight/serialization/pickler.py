@@ -7,11 +7,13 @@ import pickle
 from typing import Any, NamedTuple
 
 import rushlight
-from rushlight import UntypedStorage
+from rushlight import Tensor, UntypedStorage
 from rushlight.serialization import names
+from rushlight.serialization.tensors import reduce_tensor
 from rushlight.tensors.typed_storages import TypedStorage
 
-_PLAIN = {type(None), bool, int, float, str, bytes, tuple, list, dict}
+_NUMBERS = {type(None), bool, int, float}
+_PLAIN = {str, bytes, tuple, list, dict}
 
 
 class Pickled(NamedTuple):
@@ -36,19 +38,28 @@ class _CheckpointPickler:
 
     def __init__(self: Any, stream: io.BytesIO, protocol: int, legacy: bool) -> None:
         super().__init__(stream, protocol=protocol)  # type: ignore[call-arg]
+        if protocol in range(4):  # these have no frames, so there is nothing to buffer
+            self.write = stream.write
         self.legacy = legacy
         self.storages: dict[str, TypedStorage] = {}
         self.keys: dict[int, str] = {}
 
     def save(self: Any, obj: object, save_persistent_id: bool = True) -> None:
-        if type(obj) in _PLAIN:
-            save_persistent_id = False
-        elif id(obj) not in self.memo:
-            if name := names.pytorch_name(obj):
-                self.write(pickle.GLOBAL + "{}\n{}\n".format(*name).encode())
-                return self.memoize(obj)
-            if isinstance(obj, rushlight.layout):
-                return self.save_reduce(names.layout_named, (f"torch.{obj.name}",), obj=obj)
+        # A tensor is some twenty small objects, so the common kinds skip the general method's search.
+        kind = type(obj)
+        if kind in _NUMBERS:
+            return self.dispatch[kind](self, obj)
+        if known := self.memo.get(id(obj)):
+            return self.write(self.get(known[0]))
+        if kind in _PLAIN:
+            return self.dispatch[kind](self, obj)
+        if type(obj) is Tensor:
+            return self.save_reduce(*reduce_tensor(obj), obj=obj)
+        if name := names.pytorch_name(obj):
+            self.write(pickle.GLOBAL + "{}\n{}\n".format(*name).encode())
+            return self.memoize(obj)
+        if isinstance(obj, rushlight.layout):
+            return self.save_reduce(names.layout_named, (f"torch.{obj.name}",), obj=obj)
         return super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def persistent_id(self, obj: object) -> tuple[Any, ...] | None:
