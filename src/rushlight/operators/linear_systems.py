@@ -10,7 +10,8 @@ class LinAlgError(RuntimeError):
     """A matrix is singular, or is not positive definite, where it has to be."""
 
 
-def _check_square(matrix: Tensor) -> None:
+def check_square(matrix: Tensor) -> None:
+    """Refuses anything but square matrices in single or double precision."""
     if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
         raise RuntimeError(f"expected a square matrix or a batch of them, got shape {list(matrix.shape)}")
     if not (matrix.is_floating_point() or matrix.is_complex()) or matrix.element_size() < 4:
@@ -19,7 +20,7 @@ def _check_square(matrix: Tensor) -> None:
 
 def _system(matrix: Tensor, sides: Tensor, left: bool) -> tuple[Tensor, Tensor]:
     """`A` and `B` of an equation `A X = B`. An equation `X A = B` is transposed."""
-    _check_square(matrix)
+    check_square(matrix)
     if sides.ndim < 2 or sides.shape[-2 if left else -1] != matrix.shape[-1] or sides.dtype is not matrix.dtype:
         raise RuntimeError(
             f"expected sides that fit a {matrix.dtype} matrix of shape {list(matrix.shape)}, "
@@ -85,7 +86,7 @@ def linalg_solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 @composite(forms="linalg out", autocast="float32")
 def linalg_inv(A: Tensor) -> Tensor:
     """The inverse of each matrix."""
-    _check_square(A)
+    check_square(A)
     return solve_by_lu(A, ops.eye(A.shape[-1], dtype=A.dtype, device=A.device).expand_as(A))
 
 
@@ -124,5 +125,5 @@ def cholesky_factor(input: Tensor, strict: bool) -> Tensor:
 @composite(forms="linalg out", autocast="float32")
 def linalg_cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The triangular `L` for which `L @ L.mH` is this positive definite matrix; with `upper`, `L.mH`."""
-    _check_square(input)
+    check_square(input)
     return cholesky_factor(input.mH, True).mH if upper else cholesky_factor(input, True)

@@ -39,7 +39,7 @@ def _exponential(tall: Tensor) -> Tensor:
 
 def _cayley(tall: Tensor) -> Tensor:
     identity, half = _identity(tall, tall.shape[-2]), _skew(tall) / 2
-    return (identity - half).inverse() @ (identity + half)[..., : tall.shape[-1]]
+    return rushlight.linalg.solve(identity - half, (identity + half)[..., : tall.shape[-1]])
 
 
 def _householder(tall: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def _householder(tall: Tensor) -> Tensor:
     normals = tall.tril(-1) + identity
     overlaps = normals.mT @ normals
     coupling = (overlaps.triu(1) + overlaps.triu()) / 2
-    product = identity - normals @ (coupling.inverse() @ normals[..., :count, :].mT)
+    product = identity - normals @ rushlight.linalg.solve(coupling, normals[..., :count, :].mT)
     return rushlight.where(tall.diagonal(0, -2, -1).unsqueeze(-2) < 0, -product, product)
 
 

@@ -144,7 +144,7 @@ class _ByAmount(BasePruningMethod):
             raise TypeError(f"amount must be an int or a float, got {type(amount).__name__}")
         if amount < 0 or not (isinstance(amount, numbers.Integral) or amount <= 1):
             raise ValueError(f"amount must be a count, or a share from 0 to 1, got {amount}")
-        self.amount = amount
+        self.amount: float = amount
 
     def _count(self, available: int) -> int:
         count = int(self.amount) if isinstance(self.amount, numbers.Integral) else round(self.amount * available)
