@@ -77,6 +77,16 @@ def test_a_fused_kernel_rounds_once():
     assert result.tolist() == nn.functional.layer_norm(wide, (3,)).to(fixed8).tolist()
 
 
+def test_random_numbers_in_an_added_dtype():
+    drawn = [
+        rushlight.rand(9, dtype=dtype, generator=rushlight.Generator().manual_seed(0)).to(fixed8).tolist()
+        for dtype in (fixed8, rushlight.float32)
+    ]
+    assert drawn[0] == drawn[1]
+    with pytest.raises(NotImplementedError, match="which integers"):
+        rushlight.randint(3, (2,), dtype=fixed8)
+
+
 def test_promotion_of_an_added_dtype():
     others = (rushlight.bool, rushlight.int64, rushlight.float16, rushlight.float64, rushlight.complex64)
     expected = [fixed8, fixed8, rushlight.float32, rushlight.float64, rushlight.complex64]

@@ -202,5 +202,7 @@ def test_registration_is_checked():
             extending.register_device(name, queue_device.backend)
     with pytest.raises(TypeError, match="instance of Backend"):
         extending.register_device("spare", queue_device.QueueBackend)
+    with pytest.raises(RuntimeError, match="positive 63-bit address, got None"):
+        rushlight.ones(2, device=variant("forgetful", allocate=lambda *args: None)[0])
     with pytest.raises(RuntimeError, match="no back end is loaded"):
         rushlight.ones(2, device="xla")

@@ -88,7 +88,7 @@ def test_meta(record):
             expected = outcome(rushlight, record, call, dtype, backward=backward)
             actual = outcome(rushlight, record, call, dtype, "meta", backward=backward)
             assert_same(actual, expected, values=False)
-            for ours, real in zip(tensors_in(actual[0]), tensors_in(expected[0]), strict=True):
+            for ours, real in zip(tensors_in(actual), tensors_in(expected), strict=True):
                 assert significant_strides(ours) == significant_strides(real)
             if tensors_in(make_arguments(rushlight, call, dtype, "meta")):
                 assert all(tensor.is_meta for tensor in tensors_in(actual))

@@ -51,6 +51,6 @@ SAMPLES = [
         dtypes=NUMBERS,
         raises=[Call(0, 1, -1), Call(0, 1, 2.0), Call(T(2), 1, 2), Call(0, 1j, 2, dtype=Named("float32"))],
     ),
-    Samples("linspace", [Call(T(), T(), 4), Call(1, T(), 3)], dtypes=("int64", "float64"), data_dependent=True),
+    Samples("linspace", [Call(T(), T(), 4), Call(1, T(), 3)], dtypes=("int64", "float64")),
     Samples("logspace", [made(-1, 2, 5), made(0, 3, 4, 2), made(2, 3, 1)], dtypes=INEXACT, raises=[Call(0, 1, -1)]),
 ]

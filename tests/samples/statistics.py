@@ -81,7 +81,6 @@ SAMPLES = [
         ],
         dtypes=FULL_FLOATS,
         raises=[Call(T(3), 0), Call(T(3), 2, 2, 1), Call(T(values=[nan, 1.0])), Call(T(3, dtype="int64"))],
-        data_dependent=True,
         derivatives=0,
     ),
 ]

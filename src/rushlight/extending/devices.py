@@ -81,7 +81,10 @@ class Block:
         if not 0 <= self.index < backend.device_count:
             raise RuntimeError(f"expected a device index below {backend.device_count}, got {self.index}")
         if nbytes:
-            self.address = backend.allocate(nbytes, self.index)
+            address = backend.allocate(nbytes, self.index)
+            if not isinstance(address, int) or not 0 < address <= 2**63 - 1 - nbytes:
+                raise RuntimeError(f"expected the back end to allocate at a positive 63-bit address, got {address!r}")
+            self.address = address
 
     def __del__(self) -> None:
         if self.address:

@@ -86,7 +86,8 @@ def _plain_correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Ten
     stride, padding, dilation, groups = walk
     swapped = _swap_within_groups(images.transpose(0, 1), groups)
     walk = dilation, padding, stride, groups
-    return _plain_convolve(swapped.transpose(0, 1), maps.transpose(0, 1), None, size, walk).transpose(0, 1)
+    sums = _plain_convolve(swapped.transpose(0, 1), maps.transpose(0, 1), None, size, walk).transpose(0, 1)
+    return sums.contiguous(memory_format=_format_of(images, maps))
 
 
 def _format_of(first: Tensor, second: Tensor) -> MemoryFormat:

@@ -16,7 +16,7 @@ _NEVER = -1e30
 
 
 def _lengths(name: str, lengths: Any, batch: int, most: int) -> list[int]:
-    values = (lengths if isinstance(lengths, Tensor) else ops.tensor(lengths)).flatten().tolist()
+    values = (lengths if isinstance(lengths, Tensor) else ops.tensor(lengths, device="cpu")).flatten().tolist()
     if len(values) != batch or not all(isinstance(value, int) and 0 <= value <= most for value in values):
         raise RuntimeError(f"expected {name} to be {batch} integers from 0 to {most}, got {values}")
     return values

@@ -196,6 +196,8 @@ def index_put(
         )
     check_same_dtype(input, values)
     out = updated(input)
+    if out.is_meta and any(index.is_meta and index.dtype in _MASKS for index in indices):
+        return out  # how many elements a mask chooses is unknown, but the result's shape is not
     table, dim, positions, shape = _locate(out, indices, dims)
     combine_into(table, values.expand(shape), positions, dim, True, ADD if accumulate else REPLACE)
     return out

@@ -59,6 +59,8 @@ def fill_uniform(out: Tensor, low: float, high: float, generator: Generator | No
         fill_uniform(ops.view_as_real(out), low, high, generator)
         return out
     _require_floats(dtype)
+    if dtype.name not in FLOAT_FORMATS:  # an added dtype, which rounds as it sees fit
+        return out.copy_(fill_uniform(ops.empty_like(out, dtype=float32), low, high, generator))
     largest = FLOAT_FORMATS[dtype.name][1]
     if not (-largest <= low <= high <= largest and high - low <= largest):
         raise RuntimeError(f"expected from <= to, with a range that {dtype} can hold, got from={low} and to={high}")
@@ -173,6 +175,8 @@ def whole_numbers(dtype: DType) -> tuple[int, int]:
     """The first and last of the run of consecutive integers that `dtype` holds."""
     _require_reals(dtype)
     if dtype.is_floating_point:
+        if dtype.name not in FLOAT_FORMATS:
+            raise NotImplementedError(f"cannot tell which integers {dtype} holds; draw in another dtype and convert")
         last = 2 ** FLOAT_FORMATS[dtype.name][0]
         return -last, last
     if dtype.name == "bool":

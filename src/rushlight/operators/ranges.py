@@ -82,12 +82,17 @@ def _number(bound: Operand) -> Any:
         return bound
     if bound.ndim:
         raise RuntimeError(f"expected a number or a 0-dimensional tensor as a bound, got shape {list(bound.shape)}")
-    return bound.item()
+    return (ops.zeros((), dtype=bound.dtype, device="cpu") if bound.is_meta else bound).item()
 
 
 def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple[Tensor, Tensor]:
     """An empty result, and the numbers from `start` to `end` in double precision."""
     first, last = _number(start), _number(end)
+    for bound in (start, end):
+        if isinstance(bound, Tensor) and bound.is_meta:
+            if options["device"] not in (None, bound.device):
+                raise NotImplementedError(f"a meta bound has no value for a result on {options['device']}")
+            options["device"] = bound.device
     is_complex = isinstance(first + last, complex)
     default = get_default_dtype()
     dtype = options["dtype"] or (default.to_complex() if is_complex else default)

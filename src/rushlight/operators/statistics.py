@@ -233,7 +233,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     """How many elements fall in each of `bins` equal parts of `min` to `max`, by default of the data's range."""
     if not input.dtype.is_floating_point:
         raise NotImplementedError(f"expected a floating-point tensor, got {input.dtype}")
-    if min == max and input.numel():
+    if min == max and input.numel() and not input.is_meta:
         min, max = float(input.min()), float(input.max())
     if min == max:
         min, max = min - 1, max + 1
@@ -242,4 +242,6 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     values = in_full_precision(input.reshape(-1))
     places = ((values - min) * bins / (max - min)).long().clamp_(0, bins - 1)
     outside = ~((values >= min) & (values <= max))
-    return places.masked_fill_(outside, bins).bincount(minlength=bins)[:bins].to(input.dtype)
+    ones = places.new_ones(()).expand(places.shape)
+    counts = places.new_zeros(bins + 1).scatter_add_(0, places.masked_fill_(outside, bins), ones)
+    return counts[:bins].to(input.dtype)

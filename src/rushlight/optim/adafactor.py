@@ -9,7 +9,7 @@ from rushlight.optim.per_parameter import PerParameterOptimizer, count_step, cou
 
 
 def _root_mean_square(values: Tensor) -> float:
-    return values.norm().item() / max(values.numel(), 1) ** 0.5
+    return 0.0 if values.is_meta else values.norm().item() / max(values.numel(), 1) ** 0.5
 
 
 class Adafactor(PerParameterOptimizer):

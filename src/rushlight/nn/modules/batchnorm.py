@@ -92,7 +92,7 @@ class _BatchNorm(_NormBase):
             mean = variance = None
         elif self.training and self.num_batches_tracked is not None:
             count = self.num_batches_tracked.add_(1)
-            if share is None:  # every batch counts the same
+            if share is None and not count.is_meta:  # every batch counts the same
                 share = 1 / count.item()
         from_batch = self.training or (mean is None and variance is None)
         return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, share or 0.0, self.eps)
