@@ -45,6 +45,7 @@ sanitize: .venv/has-test
 	rm -rf build/sanitize/site && mkdir build/sanitize/site && cp -R src/rushlight build/sanitize/site
 	rm -f build/sanitize/site/rushlight/*.so
 	cmake --install build/sanitize --prefix build/sanitize/site > /dev/null
+	$(BIN)/python -m compileall -q build/sanitize/site
 	PYTHONPATH=$(CURDIR)/build/sanitize/site PYTHONMALLOC=malloc \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
