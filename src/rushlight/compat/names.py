@@ -30,12 +30,20 @@ ABSENT = {
         "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
         "export": "Dim ExportedProgram export",
         "fx": "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace",
+        "fx.graph_module": "GraphModule _CodeOnlyModule _USER_PRESERVED_ATTRIBUTES_KEY _copy_attr",
+        "fx.node": "Node Target",
         "fx.proxy": "Proxy",
     },
     "TorchScript": {
         "jit": "RecursiveScriptModule ScriptFunction ScriptModule TracedModule freeze load save trace trace_module",
     },
-    "ONNX export": {"onnx": "export"},
+    "ONNX export": {"onnx": "export", "onnx.symbolic_opset11": "select squeeze unsqueeze"},
+    "quantisation": {
+        "ao.quantization": "DeQuantStub QConfig QuantStub convert fuse_modules fuse_modules_qat prepare prepare_qat",
+        "nn.quantized": "FloatFunctional",
+    },
+    "models from repositories": {"hub": "help list load"},
+    "the C++ dispatcher": {"_C": "_ExcludeDispatchKeyGuard", "_custom_ops": "get_ctx"},
     "FlexAttention": {
         "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask "
         "flex_attention",
@@ -51,6 +59,9 @@ ABSENT = {
     "matrix decompositions": {"": "svd_lowrank"},
 }
 
+_ARITHMETIC = "abs add addcdiv addcmul div exp lerp log maximum minimum mul neg pow reciprocal sign sqrt sub"
+_FOR_EACH = [name + end for name in _ARITHMETIC.split() for end in ("", "_")] + ["copy_", "norm", "zero_"]
+
 # Private and legacy names that work: module, name, and what it is, as `module:name` within rushlight.
 ALIASES: dict[str, dict[str, str]] = {
     "": {
@@ -60,8 +71,26 @@ ALIASES: dict[str, dict[str, str]] = {
         "_check_tensor_all_with": "compat.private:check_with",
         "_check_with": "compat.private:check_with",
         "_softmax_backward_data": "compat.private:softmax_backward",
+        "get_autocast_cpu_dtype": "compat.private:get_autocast_cpu_dtype",
+        "get_autocast_gpu_dtype": "compat.private:get_autocast_gpu_dtype",
+        "is_autocast_cpu_enabled": "compat.private:is_autocast_cpu_enabled",
         "legacy_contiguous_format": ":contiguous_format",
+    }
+    | {f"_foreach_{name}": f"compat.foreach:{name}" for name in _FOR_EACH},
+    "_C": {
+        "DisableTorchFunctionSubclass": "interception.function_modes:DisableTorchFunctionSubclass",
+        "DispatchKey": "compat.private:DispatchKey",
+        "DispatchKeySet": "compat.private:dispatch_key_set",
+        "_get_tracing_state": "compat.private:hint",
+        "_log_api_usage_once": "compat.private:hint",
     },
+    "_dynamo.utils": {"is_compile_supported": "compat.private:is_compile_supported"},
+    "jit": {"_overload_method": "compiler:allow_in_graph", "_script_if_tracing": "compiler:allow_in_graph"},
+    "jit.annotations": {"List": "compat.private:BroadcastingList"}
+    | {f"BroadcastingList{count}": "compat.private:BroadcastingList" for count in (1, 2, 3)},
+    "onnx.symbolic_helper": {"parse_args": "compat.private:keep"},
+    "types": {"_device": ":device", "_dtype": ":dtype", "_size": ":Size"},
+    "utils.model_zoo": {"load_url": "hub:load_state_dict_from_url", "tqdm": "hub:tqdm"},
     "_C._nn": {"_parse_to": "compat.private:parse_to"},
     # A compiler's settings may be assigned, and mean nothing without it.
     "_dynamo.config": {},
@@ -73,5 +102,5 @@ ALIASES: dict[str, dict[str, str]] = {
     | dict.fromkeys(("graph_break", "mark_dynamic", "mark_static", "mark_static_address"), "compat.private:hint"),
     "fx": {"wrap": "compiler:allow_in_graph"},
     "fx._symbolic_trace": {"is_fx_tracing": "compiler:is_compiling"},
-    "onnx": {"is_in_onnx_export": "compiler:is_exporting"},
+    "onnx": {"is_in_onnx_export": "compiler:is_exporting", "register_custom_op_symbolic": "compat.private:hint"},
 }

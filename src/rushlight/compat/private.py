@@ -45,3 +45,43 @@ def check(cond: object, message: Callable[[], str] | None = None) -> None:
 
 def hint(*args: object, **kwargs: object) -> None:
     """Advice to a graph compiler, which has no effect on code that runs eagerly."""
+
+
+def keep(*args: object, **kwargs: object) -> Callable[[Any], Any]:
+    """A decorator, with any arguments, that prepares a function for an exporter and so changes nothing here."""
+    return lambda function: function
+
+
+def is_compile_supported(device_type: str) -> bool:
+    """False: `compile` gives its function back, and nothing is faster for it."""
+    return False
+
+
+def is_autocast_cpu_enabled() -> bool:
+    """The older spelling of `is_autocast_enabled("cpu")`."""
+    return bool(rushlight.is_autocast_enabled("cpu"))
+
+
+def get_autocast_cpu_dtype() -> Any:
+    """The older spelling of `get_autocast_dtype("cpu")`."""
+    return rushlight.get_autocast_dtype("cpu")
+
+
+def get_autocast_gpu_dtype() -> Any:
+    """The older spelling of `get_autocast_dtype("cuda")`."""
+    return rushlight.get_autocast_dtype("cuda")
+
+
+class DispatchKey:
+    """The names of those of PyTorch's layers that libraries mention as they are imported."""
+
+    AutocastCPU, AutocastCUDA, AutocastXPU = "AutocastCPU", "AutocastCUDA", "AutocastXPU"
+
+
+def dispatch_key_set(key: str) -> frozenset[str]:
+    """A set of one key, which `|` joins with others."""
+    return frozenset([key])
+
+
+# In annotations: one value, or as many as the name says.
+BroadcastingList = list
