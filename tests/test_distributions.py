@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import rushlight
+from tests.support import assert_same
 
 
 def covariance(x):
@@ -72,3 +73,16 @@ def test_mistakes_are_refused(mistake):
 def test_each_matrix_of_a_batch_is_checked():
     matrices = rushlight.tensor([[[2.0, 1], [1, 2]], [[1, 2], [2, 1]], [[2, 1], [0, 2]]])
     assert rushlight.distributions.constraints.positive_definite.check(matrices).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("Beta", ([0.2, 1.0, 7.0], [0.4])), ("Dirichlet", ([[0.3, 1, 2]] * 2,))]
+)
+def test_proportions_follow_pytorchs_stream(name, arguments):
+    def facts(library):
+        library.manual_seed(3)
+        distribution = getattr(library.distributions, name)(*map(library.tensor, arguments))
+        draws = distribution.sample((20,))
+        return draws, distribution.log_prob(distribution.mean), distribution.variance, library.rand(2)
+
+    assert_same(facts(rushlight), facts(torch))

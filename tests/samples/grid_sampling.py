@@ -4,6 +4,16 @@ from tests.sampling import FULL_FLOATS, Call, Samples, T
 
 SAMPLES = [
     Samples(
+        "nn.functional.affine_grid",
+        [
+            Call(T(2, 2, 3), (2, 1, 3, 4), False),
+            Call(T(1, 2, 3), (1, 1, 1, 2), True),
+            Call(T(1, 3, 4), (1, 1, 2, 1, 3), False),
+        ],
+        dtypes=FULL_FLOATS,
+        raises=[Call(T(1, 3, 3), (1, 1, 2, 2), True), Call(T(1, 2, 3), (1, 1, 2), True)],
+    ),
+    Samples(
         "nn.functional.grid_sample",
         [
             Call(T(2, 2, 3, 4), T(2, 2, 2, 2, low=-1.6, high=1.6, grad=mode != "nearest"), mode, padding, corners)
@@ -18,5 +28,5 @@ SAMPLES = [
             Call(T(1, 1, 2, 2), T(2, 2, 2, 2), align_corners=True),
         ],
         same_strides=False,
-    )
+    ),
 ]

@@ -70,6 +70,7 @@ ALIASES: dict[str, dict[str, str]] = {
         "_check_tensor_all": "compat.private:check",
         "_check_tensor_all_with": "compat.private:check_with",
         "_check_with": "compat.private:check_with",
+        "_sample_dirichlet": "distributions.dirichlet:sample_dirichlet",
         "_softmax_backward_data": "compat.private:softmax_backward",
         "get_autocast_cpu_dtype": "compat.private:get_autocast_cpu_dtype",
         "get_autocast_gpu_dtype": "compat.private:get_autocast_gpu_dtype",

@@ -6,7 +6,7 @@ import itertools
 import math
 from typing import Any
 
-from rushlight.declare import Tensor, composite, float32, ops, promote_types
+from rushlight.declare import Ints, Tensor, composite, float32, ops, promote_types
 
 _CUBIC_SLOPE = -0.75
 
@@ -76,3 +76,23 @@ def grid_sample(
         read = values.gather(2, offset.expand(-1, values.shape[1], -1)).where(inside, 0)
         total = total + read * math.prod(weight for _, weight in corner)
     return total.unflatten(2, grid.shape[1:-1]).to(input.dtype)
+
+
+@composite(forms="functional")
+def affine_grid(theta: Tensor, size: Ints, align_corners: bool | None = None) -> Tensor:
+    """The grid with which `grid_sample` gives a result of `size`, whose points are mapped by the matrices `theta`."""
+    rank = len(size) - 2
+    if rank not in (2, 3):
+        raise NotImplementedError(f"expected the size of a batch of images or volumes, got {list(size)}")
+    if not theta.is_floating_point() or theta.shape[1:] != (rank, rank + 1) or min(size) <= 0:
+        raise ValueError(
+            f"expected a positive size and floating-point matrices of {rank} by {rank + 1}, "
+            f"got {list(size)} and {theta.dtype} of shape {list(theta.shape)}"
+        )
+    axes = []
+    for count in size[2:]:
+        reach = 1 if align_corners and count > 1 else (count - 1) / count
+        axes.append(ops.linspace(-reach, reach, count, dtype=theta.dtype, device=theta.device))
+    coordinates = ops.meshgrid(axes, indexing="ij")[::-1]
+    points = ops.stack([*coordinates, ops.ones_like(coordinates[0])], -1)
+    return (points.view(-1, rank + 1) @ theta.mT).view(size[0], *size[2:], rank)
