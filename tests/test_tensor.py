@@ -239,3 +239,8 @@ def test_dlpack_with_pytorch_shares_memory():
         back = rushlight.from_dlpack(theirs)
         assert (back.dtype, back.stride(), back.data_ptr()) == (ours.dtype, (1, 4), ours.data_ptr())
         assert ours[0, 1] == 1
+
+
+def test_linspace_rounds_its_step_to_float32():
+    # Augmentations truncate pixels that they scale by these, so the last bit shows.
+    assert rushlight.linspace(0.0, 0.9, 10)[8].item() == 0.7999999523162842

@@ -25,7 +25,7 @@ def _pseudo_inverse(matrix: Tensor, atol: Operand | None, rtol: Operand | None) 
     return (right.mH * inverted.unsqueeze(-2)) @ left.mH, values, counts
 
 
-@composite(forms="linalg", aten=".atol_rtol_float .atol_rtol_tensor")
+@composite(forms="linalg out", aten=".atol_rtol_float .atol_rtol_tensor", aten_out=".atol_rtol_float_out")
 def linalg_pinv(
     A: Tensor,
     rcond: Operand | None = None,
@@ -41,7 +41,7 @@ def linalg_pinv(
     return _pseudo_inverse(matrix, atol, rtol if rcond is None else rcond)[0]
 
 
-@composite(forms="linalg", returns=("solution", "residuals", "rank", "singular_values"), autocast="float32")
+@composite(forms="linalg out", returns=("solution", "residuals", "rank", "singular_values"), autocast="float32")
 def linalg_lstsq(
     A: Tensor,
     B: Tensor,
@@ -58,14 +58,14 @@ def linalg_lstsq(
             f"got {A.dtype} of shape {list(A.shape)} and {B.dtype} of shape {list(B.shape)}"
         )
     inverse, values, counts = _pseudo_inverse(A, None, rcond)
-    solution, nothing = inverse @ sides, values.new_empty(0)
+    solution = inverse @ sides
     rows, columns = A.shape[-2:]
     if driver == "gels" and not counts.all():
         raise RuntimeError("the driver gels needs matrices of full rank")
     has_residuals = rows > columns and driver not in (None, "gelsy") and counts.all()
     return (
         solution.squeeze(-1) if is_vector else solution,
-        (A @ solution - sides).abs().square().sum(-2) if has_residuals else nothing,
-        nothing.to(int64) if driver == "gels" else counts.sum(-1),
+        (A @ solution - sides).abs().square().sum(-2) if has_residuals else solution.flatten()[:0].abs(),
+        values.new_empty(0, dtype=int64) if driver == "gels" else counts.sum(-1),
         values.detach() if driver in ("gelsd", "gelss") else values.new_empty(0),
     )

@@ -12,6 +12,7 @@ from rushlight.declare import (
     Scalar,
     Tensor,
     complex128,
+    float32,
     float64,
     get_default_dtype,
     int64,
@@ -85,8 +86,17 @@ def _number(bound: Operand) -> Any:
     return (ops.zeros((), dtype=bound.dtype, device="cpu") if bound.is_meta else bound).item()
 
 
-def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple[Tensor, Tensor]:
-    """An empty result, and the numbers from `start` to `end` in double precision."""
+def _in_float32(number: Any) -> Any:
+    """The nearest float32, unless that would overflow."""
+    fraction, exponent = math.frexp(number)
+    return math.ldexp(round(fraction * 2**24), exponent - 24) if abs(number) < 2.0**127 else number
+
+
+def _spaced(start: Operand, end: Operand, steps: int, options: Options, rounds: bool = False) -> tuple[Tensor, Tensor]:
+    """An empty result, and the numbers from `start` to `end` in double precision.
+
+    With `rounds`, a float32 result has its bounds and its step in float32, which gives PyTorch's last bits.
+    """
     first, last = _number(start), _number(end)
     for bound in (start, end):
         if isinstance(bound, Tensor) and bound.is_meta:
@@ -107,7 +117,9 @@ def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple
     out = _empty(steps, dtype, options)
     values = out.new_empty(steps, dtype=complex128 if dtype.is_complex else float64)
     # Each half is measured from its own end, so that both bounds are met exactly.
-    step, half = (last - first) / (steps - 1) if steps > 1 else 0, (steps + 1) // 2
+    rounded = _in_float32 if rounds and dtype is float32 else lambda number: number
+    first, last, half = rounded(first), rounded(last), (steps + 1) // 2
+    step = rounded(rounded(last - first) / (steps - 1)) if steps > 1 else 0
     kernels.fill_range(values[:half], first, step, 0)
     kernels.fill_range(values[half:], last, step, half + 1 - steps)
     return out, values
@@ -116,7 +128,7 @@ def _spaced(start: Operand, end: Operand, steps: int, options: Options) -> tuple
 @primitive(forms="function out", aten=".Tensor_Tensor .Scalar_Tensor:start .Tensor_Scalar:end .default:start,end")
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end` inclusive."""
-    out, values = _spaced(start, end, steps, options)
+    out, values = _spaced(start, end, steps, options, rounds=True)
     return out.copy_(values)
 
 
