@@ -89,7 +89,7 @@ def _check_matrices(input: Tensor, driver: str | None) -> None:
         raise RuntimeError(f"only CUDA has a choice of driver, got {driver!r}")
 
 
-@composite(forms="linalg out", returns=("U", "S", "Vh"), autocast="float32")
+@composite(forms="linalg out", returns=("U", "S", "Vh"), autocast="float32", aten_out=".U")
 def linalg_svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """The factors of `A = U @ diag(S) @ Vh`. With `full_matrices`, `U` and `Vh` are extended until they are square."""
     _check_matrices(A, driver)
