@@ -58,6 +58,14 @@ template <class T, class Stored>
   }
 }
 
+template <bool paired, class V>
+[[gnu::always_inline]] inline V add_product(V a, V b, V sum) {
+#ifdef __AVX512F__
+  if constexpr (paired) asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));  // beyond this library's flags
+#endif
+  return paired ? sum : simd::fma(a, b, sum);
+}
+
 template <class T>
 struct Tile {
   Rows<T> c;
@@ -68,7 +76,7 @@ struct Tile {
 };
 
 // The microkernel. No `vectors` stands for part of one.
-template <class T, int rows, int vectors>
+template <class T, bool paired, int rows, int vectors>
 void multiply_tile(const Tile<T>& tile) {
   constexpr int lanes = kLanes<T>, width = std::max(vectors, 1);
   const int count = vectors ? lanes : tile.ragged_columns;
@@ -89,7 +97,7 @@ void multiply_tile(const Tile<T>& tile) {
     RL_UNROLL for (int j = 0; j < width; ++j) right[j] = read(b + j * lanes);
     RL_UNROLL for (int i = 0; i < rows; ++i) {
       const Vector<T> left = simd::broadcast(load<T>(a + i * tile.a_row_stride));
-      RL_UNROLL for (int j = 0; j < width; ++j) sums[i][j] = simd::fma(left, right[j], sums[i][j]);
+      RL_UNROLL for (int j = 0; j < width; ++j) sums[i][j] = add_product<paired>(left, right[j], sums[i][j]);
     }
   }
   RL_UNROLL for (int i = 0; i < rows; ++i) RL_UNROLL for (int j = 0; j < width; ++j) {
@@ -98,9 +106,9 @@ void multiply_tile(const Tile<T>& tile) {
   }
 }
 
-template <class T>
+template <class T, bool paired>
 constexpr auto kTiles = []<size_t... i>(std::index_sequence<i...>) {
-  return std::array{&multiply_tile<T, i % kTileRows + 1, i / kTileRows>...};
+  return std::array{&multiply_tile<T, paired, i % kTileRows + 1, i / kTileRows>...};
 }(std::make_index_sequence<kTileRows*(kTileVectors + 1)>());
 
 constexpr int kDotRows = simd::kRegisters / 8;
@@ -123,7 +131,7 @@ template <class V, int count>
 }
 
 // The inner products of `rows` rows of `a` with the columns of `b`, a few at a time.
-template <class T, int rows, class Stored>
+template <class T, bool paired, int rows, class Stored>
 void dot_tiles(const Rows<T>& c, const Rows<const T>& a, Rows<const Stored> b, int64_t columns, int64_t depth,
                const Rows<const T>& addend) {
   constexpr int width = kDotColumns<T>;
@@ -139,7 +147,7 @@ void dot_tiles(const Rows<T>& c, const Rows<const T>& a, Rows<const Stored> b, i
       RL_UNROLL for (int j = 0; j < width; ++j) {
         simd::prefetch(column[j] + k + width * b.pitch);
         const Vector<T> right = fetch<T>(column[j] + k, count);
-        RL_UNROLL for (int i = 0; i < rows; ++i) sums[i][j] = simd::fma(left[i], right, sums[i][j]);
+        RL_UNROLL for (int i = 0; i < rows; ++i) sums[i][j] = add_product<paired>(left[i], right, sums[i][j]);
       }
     };
     int64_t k = 0;
@@ -154,6 +162,13 @@ void dot_tiles(const Rows<T>& c, const Rows<const T>& a, Rows<const Stored> b, i
 }
 
 }  // namespace
+
+bool multiplies_pairs() {
+#ifdef __AVX512F__
+  return __builtin_cpu_supports("avx512bf16");
+#endif
+  return false;
+}
 
 int64_t block_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE
@@ -206,7 +221,7 @@ Panels<T> pack(T* buffer, const Matrix& from, int64_t depth, int64_t columns) {
   return {buffer, kPanel<T>, kPanel<T> * depth};
 }
 
-template <class T>
+template <class T, bool paired>
 void multiply(Rows<T> c, const Matrix& a, const Panels<T>& b, const Extent& extent, Rows<const T> addend) {
   Tile<T> tile{
       {}, {}, {}, nullptr, nullptr, a.row_stride, a.column_stride, extent.depth, int(extent.columns % kLanes<T>)};
@@ -220,16 +235,16 @@ void multiply(Rows<T> c, const Matrix& a, const Panels<T>& b, const Extent& exte
       tile.c = c.from(i, j);
       tile.addend = addend.from(i, j);
       tile.b = {b.data + j / kPanel<T> * b.spacing + j % kPanel<T>, b.pitch};
-      kTiles<T>[vectors * kTileRows + rows - 1](tile);
+      kTiles<T, paired>[vectors * kTileRows + rows - 1](tile);
     }
   }
 }
 
-template <class T>
+template <class T, bool paired>
 void multiply_by_columns(Rows<T> c, Rows<const T> a, const Matrix& b, const Extent& extent, Rows<const T> addend) {
   visit_items<T>(b, [&]<class Stored>(const Stored* items) {
     static constexpr auto tiles = []<size_t... i>(std::index_sequence<i...>) {
-      return std::array{&dot_tiles<T, i + 1, Stored>...};
+      return std::array{&dot_tiles < T, paired && std::is_same_v<T, Stored>, i + 1, Stored > ...};
     }(std::make_index_sequence<kDotRows>());
     // With several passes over `b`, each takes so few columns that the next finds them in the nearest cache.
     const int64_t step = extent.rows > kDotRows ? kDotColumns<T> : extent.columns;
@@ -248,5 +263,9 @@ void multiply_by_columns(Rows<T> c, Rows<const T> a, const Matrix& b, const Exte
   template void multiply_by_columns(Rows<T>, Rows<const T>, const Matrix&, const Extent&, Rows<const T>)
 RL_INSTANTIATE(float);
 RL_INSTANTIATE(double);
+#ifdef __AVX512F__
+template decltype(multiply<float>) multiply<float, true>;
+template decltype(multiply_by_columns<float>) multiply_by_columns<float, true>;
+#endif
 
 }  // namespace rushlight::cpu::gemm

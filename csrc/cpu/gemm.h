@@ -91,13 +91,18 @@ void copy(Rows<T> to, const Matrix& from, int64_t rows, int64_t columns);
 template <class T>
 Panels<T> pack(T* buffer, const Matrix& from, int64_t depth, int64_t columns);
 
+// Some processors add two products of bfloat16 numbers to each lane at once. For `paired` products, every float of both
+// operands holds two such numbers that are neighbours along the depth, which is counted in pairs.
+constexpr bool kMayPair = simd::kBytes == 64;
+bool multiplies_pairs();
+
 // c = a b + addend. The elements of `a` are of type T. The addend may be absent, or `c` itself.
-template <class T>
+template <class T, bool paired = false>
 void multiply(Rows<T> c, const Matrix& a, const Panels<T>& b, const Extent& extent, Rows<const T> addend = {});
 
 // The same for a `b` whose columns are contiguous, as inner products: it reads `b` once, where it lies, which is
 // what a product with few rows is bound by.
-template <class T>
+template <class T, bool paired = false>
 void multiply_by_columns(Rows<T> c, Rows<const T> a, const Matrix& b, const Extent& extent, Rows<const T> addend = {});
 
 }  // namespace rushlight::cpu::gemm

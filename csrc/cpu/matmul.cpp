@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "cpu/gemm.h"
+#include "cpu/iterator.h"
 #include "cpu/kernel.h"
 #include "cpu/odometer.h"
 #include "cpu/parallel.h"
@@ -43,7 +44,8 @@ Plan plan_for(const Product& product) {
   const auto [rows, columns, depth] = product.extent;
   const Matrix& b = product.b;
   const int64_t narrow = std::min(rows, columns);
-  if (b.row_stride == 1 && (narrow == 1 || (narrow <= 16 && narrow * 24 <= depth)))
+  if (b.row_stride == 1 &&
+      (narrow == 1 || (rows * columns <= 16 && b.column_stride != 1) || (narrow <= 16 && narrow * 24 <= depth)))
     return {Method::kInner, even_part(depth, 4096, simd::kLanes<T>)};
   if (b.column_stride == 1 && b.type == scalar_type_of<T>()) {
     if (depth * b.row_stride * int64_t{sizeof(T)} <= kSmallBytes && depth <= 512) return {Method::kDirect, depth};
@@ -66,53 +68,79 @@ class Buffer {
   std::optional<Scratch<T>> large_;
 };
 
-template <class Half>
-void round_into(const Matrix& out, Rows<float> from, const Extent& extent) {
-  for (int64_t i = 0; i < extent.rows; ++i) {
-    char* row = const_cast<char*>(out.from(i, 0).data);
-    for (int64_t j = 0; j < extent.columns; ++j) store(row + j * sizeof(Half), Half(from[i][j]));
+// Whether the rows of a bfloat16 matrix can be taken two at a time, at the speed of a copy.
+bool pairs_up(const Matrix& m) { return m.row_stride == 1 ? m.column_stride % 2 == 0 : m.column_stride == 1; }
+
+// The pairs of a matrix with contiguous columns, where they lie.
+Matrix as_pairs(const Matrix& m) { return {m.data, ScalarType::Float32, 1, m.column_stride / 2}; }
+
+// Interleaves each two contiguous rows, into panels that are `spacing` apart.
+Panels<float> interleave(float* to, int64_t pitch, int64_t spacing, const Matrix from, int64_t pairs, int64_t columns) {
+  for (int64_t k = 0; k < pairs; ++k) {
+    for (int64_t first = 0; first < columns; first += kPanel<float>) {
+      const uint16_t *even = from.items<uint16_t>() + 2 * k * from.row_stride + first, *odd = even + from.row_stride;
+      float* row = to + first / kPanel<float> * spacing + k * pitch;
+      for (int line = 0; line < 4; ++line) simd::prefetch(even + (8 + line / 2) * from.row_stride + line % 2 * 32);
+#pragma omp simd
+      for (int64_t j = 0; j < std::min(kPanel<float>, columns - first); ++j)
+        row[j] = std::bit_cast<float>(load<uint16_t>(even + j) | uint32_t{load<uint16_t>(odd + j)} << 16);
+    }
   }
+  return {to, pitch, spacing};
 }
 
 // One thread's block of a floating-point product.
-template <class T>
+template <class T, bool paired = false>
 void multiply_block(const Product& product, const Plan& plan) {
   const auto& [out, a, b, bias, extent] = product;
-  const auto [rows, columns, depth] = extent;
+  constexpr int64_t per_step = paired ? 2 : 1;
+  const int64_t rows = extent.rows, columns = extent.columns, depth = extent.depth / per_step;
   const bool halves = out.type != scalar_type_of<T>();
   const bool far_apart = a.column_stride * plan.block_depth * int64_t{sizeof(T)} > kSmallBytes;
-  const bool stages_a = halves || (a.column_stride != 1 && (plan.method == Method::kInner || far_apart));
-  const int64_t band = stages_a ? std::min(rows, kStagedRows) : rows;
-  const int64_t staged_pitch = round_up(plan.block_depth, 32) + 16;  // an odd number of cache lines
+  const bool stages_a =
+      paired ? a.column_stride != 1 : halves || (a.column_stride != 1 && (plan.method == Method::kInner || far_apart));
+  const int64_t band = stages_a || halves ? std::min(rows, kStagedRows) : rows;
+  const int64_t staged_pitch = round_up(paired ? band : plan.block_depth, 32) + 16;  // an odd number of cache lines
   const int64_t packed_size = plan.method == Method::kPacked ? plan.block_depth * round_up(columns, kPanel<T>) : 0;
-  const int64_t staged_size = stages_a ? band * staged_pitch : 0;
-  Buffer<T> buffer(packed_size + staged_size + (halves ? rows * columns : 0));
+  const int64_t staged_size = stages_a ? (paired ? plan.block_depth : band) * staged_pitch : 0;
+  const bool keeps_sums = !halves || depth > plan.block_depth;  // otherwise each band is rounded before the next
+  Buffer<T> buffer(packed_size + staged_size + (halves ? (keeps_sums ? rows : band) * columns : 0));
   const Rows<T> staged{buffer.data() + packed_size, staged_pitch};
-  const Rows<T> c =
+  const Rows<T> sums =
       halves ? Rows<T>{staged.data + staged_size, columns} : Rows<T>{const_cast<T*>(out.items<T>()), out.row_stride};
 
-  Rows<const T> addend{bias.items<T>(), bias.row_stride};
-  if (bias.data && (halves || bias.column_stride != 1)) {
-    copy(c, bias, rows, columns);
-    addend = c;
-  }
-  for (int64_t k = 0; k < depth; k += plan.block_depth, addend = c) {
+  for (int64_t k = 0; k < depth; k += plan.block_depth) {
     const int64_t steps = std::min(plan.block_depth, depth - k);
-    const Matrix right = b.from(k, 0);
-    const Panels<T> panels =
-        packed_size ? pack(buffer.data(), right, steps, columns) : Panels<T>{right.items<T>(), right.row_stride};
+    const Matrix right = paired && b.row_stride == 1 ? as_pairs(b).from(k, 0) : b.from(k * per_step, 0);
+    Panels<T> panels{right.items<T>(), right.row_stride};
+    if (paired && b.row_stride != 1) {
+      if constexpr (paired) panels = interleave(buffer.data(), kPanel<T>, kPanel<T> * steps, right, steps, columns);
+    } else if (packed_size) {
+      panels = pack(buffer.data(), right, steps, columns);
+    }
     for (int64_t i = 0; i < rows; i += band) {
       const Extent part{std::min(band, rows - i), columns, steps};
-      if (stages_a) copy(staged, a.from(i, k), part.rows, steps);
-      const Matrix left = stages_a ? Matrix(staged.data, staged.pitch) : a.from(i, k);
+      Matrix left = a.from(i, k * per_step);
+      if constexpr (paired) {
+        if (stages_a) interleave(staged.data, staged.pitch, kPanel<T>, left.transposed(), steps, part.rows);
+        left = (stages_a ? Matrix(staged) : as_pairs(left.transposed())).transposed();
+      } else if (stages_a) {
+        copy(staged, left, part.rows, steps);
+        left = staged;
+      }
+      const Rows<T> c = sums.from(keeps_sums ? i : 0, 0);
+      const bool stages_bias = k == 0 && bias.data && (halves || bias.column_stride != 1);
+      if (stages_bias) copy(c, bias.from(i, 0), part.rows, columns);
+      const Rows<const T> addend = k || stages_bias ? c : Rows<const T>{bias.items<T>(), bias.row_stride}.from(i, 0);
       if (plan.method == Method::kInner)
-        multiply_by_columns(c.from(i, 0), {left.items<T>(), left.row_stride}, right, part, addend.from(i, 0));
+        multiply_by_columns<T, paired>(c, {left.items<T>(), left.row_stride}, right, part, addend);
       else
-        multiply(c.from(i, 0), left, panels, part, addend.from(i, 0));
+        multiply<T, paired>(c, left, panels, part, addend);
+      if (halves && k + steps == depth)
+        converter(out.type, ScalarType::Float32)({const_cast<char*>(out.from(i, 0).data), 2, 2 * out.row_stride},
+                                                 {reinterpret_cast<char*>(c.data), 4, 4 * columns}, columns, part.rows);
     }
   }
-  if constexpr (std::is_same_v<T, float>)
-    if (halves) (out.type == ScalarType::Float16 ? round_into<Float16> : round_into<BFloat16>)(out, c, extent);
 }
 
 template <class T>
@@ -120,17 +148,36 @@ T element(const Matrix& matrix, int64_t i, int64_t j) {
   return matrix.data ? load<T>(matrix.items<T>() + i * matrix.row_stride + j * matrix.column_stride) : T();
 }
 
-// The plain loop: for integers, and for a product of no depth.
+// The plain loop: for integers, and for a product of no depth or of a few terms.
 template <class T>
-void multiply_plainly(const Product& product, const Plan&) {
+[[gnu::always_inline]] inline void multiply_plainly(const Product& product, const Plan&) {
   const auto& [out, a, b, bias, extent] = product;
   for (int64_t i = 0; i < extent.rows; ++i) {
     for (int64_t j = 0; j < extent.columns; ++j) {
       T sum = element<T>(bias, i, j);
-      if constexpr (std::is_integral_v<T>)
+      if constexpr (std::is_arithmetic_v<T>)
         for (int64_t k = 0; k < extent.depth; ++k) sum += element<T>(a, i, k) * element<T>(b, k, j);
-      store(const_cast<char*>(out.from(i, j).data), sum);
+      store(const_cast<T*>(out.items<T>()) + i * out.row_stride + j, sum);
     }
+  }
+}
+
+// Whole matrices of a batch that need no copies and no blocks, whose cost is mostly that of getting to them.
+template <class T>
+void multiply_small(Product product, const Plan& plan, Odometer<3>& offsets, int64_t count, bool swapped) {
+  auto& [out, a, b, bias, extent] = product;
+  Rows<T> c{const_cast<T*>(out.items<T>()), out.row_stride};
+  const T *left = a.items<T>(), *right = b.items<T>(), *addends = bias.items<T>();
+  for (; count > 0; --count, offsets.advance(), c.data += extent.rows * extent.columns) {
+    a.data = reinterpret_cast<const char*>(left + offsets[swapped]);
+    b.data = reinterpret_cast<const char*>(right + offsets[!swapped]);
+    const Rows<const T> addend{addends ? addends + offsets[2] : nullptr, bias.row_stride};
+    if (extent.rows * extent.columns * extent.depth <= 16)
+      multiply_plainly<T>({c, a, b, {addend.data, bias.row_stride}, extent}, plan);
+    else if (plan.method == Method::kInner)
+      multiply_by_columns<T>(c, {a.items<T>(), a.row_stride}, b, extent, addend);
+    else
+      multiply<T>(c, a, {b.items<T>(), b.row_stride}, extent, addend);
   }
 }
 
@@ -187,6 +234,11 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
     run = doubles ? multiply_block<double> : multiply_block<float>;
     panel = doubles ? kPanel<double> : kPanel<float>;
     cost = 1 + depth / std::min<int64_t>(rows, 12);
+    if (out.type == ScalarType::BFloat16 && depth % 2 == 0 && multiplies_pairs() && pairs_up(first.a.transposed()) &&
+        pairs_up(first.b) && (plan.method == Method::kPacked || first.a.column_stride == 1)) {
+      plan.block_depth = even_part(depth / 2, plan.method == Method::kPacked ? 512 : 4096, simd::kLanes<float>);
+      run = multiply_block<float, kMayPair>;
+    }
   } else if (out.type == ScalarType::Complex64 || out.type == ScalarType::Complex128) {
     plan.block_depth = std::min<int64_t>(depth, 96);
     run = out.type == ScalarType::Complex64 ? multiply_complex<Complex64> : multiply_complex<Complex128>;
@@ -196,6 +248,16 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
   const Ints batch = out.shape().first(out.ndim - 2);
   const int64_t matrices = product(batch);
   if (matrices == 1 && rows * columns * cost <= kGrain && !tiny_chunks) return run(first, plan);
+
+  const bool in_place = plan.method == Method::kDirect || (plan.method == Method::kInner && first.a.column_stride == 1);
+  if ((out.type == ScalarType::Float32 || out.type == ScalarType::Float64) && matrices > 1 && in_place && depth &&
+      rows * columns * depth <= 4096 && (!bias || first.bias.column_stride == 1 || columns == 1)) {
+    return parallel_for(matrices, grain_for(rows * columns * cost + 32), [&](int64_t begin, int64_t end) {
+      Odometer<3> offsets(batch, {a.strides, b.strides, bias ? bias.strides : a.strides}, begin);
+      (out.item_size == 4 ? multiply_small<float> : multiply_small<double>)(product_at(begin, 0, 0, 0), plan, offsets,
+                                                                            end - begin, out.size(-1) == 1);
+    });
+  }
 
   // A unit of work is a tile's height of one block of columns. A run of units in one block shares its packing.
   const int threads = thread_count();
