@@ -42,7 +42,19 @@ def assert_equal(tensor, expected):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "float16", "complex64", "int32"])
 @pytest.mark.parametrize(
     ("rows", "columns", "depth"),
-    [(1, 1, 4500), (1, 67, 35), (70, 1, 35), (7, 21, 200), (3, 150, 90), (13, 17, 5), (101, 83, 530), (19, 1100, 17)],
+    [
+        (1, 1, 4500),
+        (1, 67, 35),
+        (70, 1, 35),
+        (7, 21, 200),
+        (3, 150, 90),
+        (13, 17, 5),
+        (101, 83, 530),
+        (19, 1100, 17),
+        (4, 3, 6),
+        (5, 9, 8300),
+        (103, 70, 1062),
+    ],
 )
 def test_every_method_takes_every_layout(dtype, rows, columns, depth):
     a, b, bias = small_integers(0, rows, depth), small_integers(1, depth, columns), small_integers(2, rows, columns)
@@ -67,6 +79,18 @@ def test_batched_products_of_any_size(sizes, layouts, dtype):
     a, b = small_integers(0, batch, 1, rows, depth), small_integers(1, 2, depth, columns)
     with forced_threads():
         assert_equal(laid_out(a, dtype, layouts[0]) @ laid_out(b, dtype, layouts[1]), a @ b)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(2, 2, 2), (3, 1, 3), (1, 3, 4), (1, 1, 70), (7, 19, 5)])
+def test_batches_of_tiny_products_with_a_bias(dtype, rows, columns, depth):
+    a, b = small_integers(0, 90, rows, depth), small_integers(1, 90, depth, columns)
+    for shape in [(90, rows, columns), (columns,), (rows, 1)]:
+        bias = small_integers(2, *shape)
+        for left, right in itertools.product(LAYOUTS, repeat=2):
+            with forced_threads():
+                result = laid_out(bias, dtype, left).baddbmm(laid_out(a, dtype, left), laid_out(b, dtype, right))
+            assert_equal(result, a @ b + bias)
 
 
 def test_a_long_dot_product_keeps_its_small_terms():
@@ -142,6 +166,18 @@ def test_attention_across_tiles(dtype, masking, queries, keys):
         np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+def test_attention_with_one_shared_head(batch):
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=(batch, heads, 70, 9)) for heads in (6, 1, 1)]
+    with forced_threads():
+        actual = results_and_gradients(
+            lambda *inputs: F.scaled_dot_product_attention(*inputs, enable_gqa=True), *arrays
+        )
+    for ours, expected in zip(actual, plain_attention(*arrays, 0), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
+
+
 def plain_convolution(images, weight, bias, stride, padding, dilation, groups):
     """The result and the gradients along the direction of `results_and_gradients`, a tap at a time."""
     padded = np.pad(images, [(0, 0), (0, 0), *((each, each) for each in padding)])
@@ -181,6 +217,9 @@ def check_convolution(image_shape, weight_shape, stride, padding, dilation, dtyp
         ((2, 3, 75, 70), (13, 3, 7, 7), (2, 2), (3, 3), (1, 1)),
         ((3, 10, 41, 37), (10, 1, 3, 3), (1, 1), (1, 1), (1, 1)),
         ((3, 10, 41, 37), (20, 1, 5, 5), (2, 2), (2, 2), (1, 1)),
+        ((3, 85, 12, 9), (85, 1, 3, 5), (2, 1), (4, 1), (1, 2)),
+        ((2, 20, 5, 6, 7), (20, 1, 2, 3, 2), (1, 1, 1), (1, 0, 2), (2, 1, 3)),
+        ((3, 26, 40, 43), (38, 13, 5, 2), (1, 1), (1, 2), (1, 3)),
         ((2, 700, 9, 9), (20, 700, 1, 1), (1, 1), (0, 0), (1, 1)),
         ((2, 260, 3, 5), (256, 260, 1, 1), (1, 1), (0, 0), (1, 1)),
         ((1, 3, 64, 80), (15, 3, 16, 16), (16, 16), (0, 0), (1, 1)),
@@ -211,6 +250,11 @@ def test_convolution_of_any_geometry(counts, dims, dtype, layout):
     with forced_threads():
         image_shape, weight_shape = (batch, groups * channels, *size), (groups * features, channels, *kernel)
         check_convolution(image_shape, weight_shape, stride, padding, dilation, dtype, layout)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_depthwise_halves_that_lie_channels_last(dtype):
+    check_convolution((2, 19, 5, 6), (19, 1, 3, 3), (1, 1), (1, 1), (1, 1), dtype, "channels_last")
 
 
 def test_an_infinite_pixel_reaches_only_the_patches_that_hold_it():

@@ -239,16 +239,16 @@ void differentiate_tile(const Queries<T>& queries, const Strided<const T>& grad,
   copy(grad_query, Matrix(gathered).transposed(), count, width);
 }
 
-// One thread takes all the queries that share a head of keys, so the order of each sum is fixed.
+// One thread takes all the queries that share a head of the keys' gradient, so the order of each sum is fixed.
 template <class T>
 void attention_backward(Strided<T> grad_query, Strided<T> grad_key, Strided<T> grad_value, Strided<const T> grad,
                         Strided<const T> query, Strided<const T> key, Strided<const T> value, Strided<const T> mask,
                         Strided<const T> out, Dense<const T> statistics, bool causal, double scale) {
   const Inputs<T> inputs{query, key, value, mask, T(scale), causal};
   inputs.check(out, statistics);
-  const int64_t heads = query.size(1), sharing = heads / key.size(1), length = query.size(2);
+  const int64_t heads = query.size(1), sharing = heads / grad_key.size(1), length = query.size(2);
   const int64_t cost = sharing * length * key.size(2) * (key.size(3) + value.size(3)) / 4;
-  parallel_for(key.size(0) * key.size(1), grain_for(cost), [&](int64_t begin, int64_t end) {
+  parallel_for(key.size(0) * grad_key.size(1), grain_for(cost), [&](int64_t begin, int64_t end) {
     for (int64_t head = begin * sharing; head < end * sharing; ++head) {
       const Rows<T> to_keys = rows_of(grad_key, head, heads), to_values = rows_of(grad_value, head, heads);
       for (int64_t i = 0; head % sharing == 0 && i < key.size(2); ++i) {

@@ -204,14 +204,19 @@ void correlate(Dense<T> partial, Dense<const T> images, Dense<const T> maps, Int
     if (winograd::correlate(walk, partial, images, maps)) return;
   const int64_t rows = layer.slab_rows, features = layer.features, parts = partial.size(0);
   const bool thin = std::min(layer.slab_channels * layer.taps, features) < 12;
-  const Blocks blocks = layer.blocks(2 * rows);
+  // One operand must be transposed. Few features are less work than the patches, but then so must the sums be.
+  const bool turns_maps = !thin && features <= 128 && layer.channels * layer.taps > features && layer.slab_groups == 1;
+  const Blocks blocks = layer.blocks(turns_maps ? rows + 2 * features : 2 * rows);
   const int64_t pitch = round_up(blocks.width(), kPanel<T>) + kLanes<T>;
   const int64_t cost = layer.batch * layer.positions / parts * rows * (features + 8) / 12;
   parallel_for(parts * layer.slabs, grain_for(cost), [&](int64_t begin, int64_t end) {
-    const Scratch<T> memory((rows + features + round_up(rows, kPanel<T>)) * pitch);
+    const Scratch<T> memory((rows + features + round_up(std::max(rows, turns_maps * features), kPanel<T>)) * pitch);
+    const int64_t sums_pitch = turns_maps * round_up(features, kLanes<T>);
+    const Scratch<T> turned_sums(std::min(end - begin, layer.slabs) * rows * sums_pitch);
     const Rows<T> columns{memory.data(), pitch};
     Patches<T> patches(walk, Patches<T>::kGather, pitch);
     Rows<const T> left;
+    Panels<T> turned(left);
     for (int64_t part = begin / layer.slabs; part * layer.slabs < end; ++part) {
       const int64_t from = std::max(begin, part * layer.slabs), to = std::min(end, (part + 1) * layer.slabs);
       const int64_t first = blocks.count() * part / parts, last = blocks.count() * (part + 1) / parts;
@@ -223,15 +228,25 @@ void correlate(Dense<T> partial, Dense<const T> images, Dense<const T> maps, Int
           const Extent extent{features, slab.channels * layer.taps, first < last ? block.columns() : 0};
           patches.gather(columns.data, &images[layer.in_images(block, slab)], slab.groups * slab.channels);
           for (int64_t group = slab.group; group < slab.group + slab.groups; ++group) {
-            if (slab.channel == 0 || unit == from) left = layer.joined(maps.items(), block, group, columns[rows]);
+            if (slab.channel == 0 || unit == from) {
+              left = layer.joined(maps.items(), block, group, columns[rows]);
+              if (turns_maps)
+                turned = pack(columns[rows + features], Matrix(left).transposed(), extent.depth, features);
+            }
             const Matrix right = Matrix(columns.from((group - slab.group) * extent.columns, 0)).transposed();
             const Rows<T> out = layer.in_weights(&partial[part * product(weights)], group, slab.channel);
             const Rows<T> addend = index > first ? out : Rows<T>();
-            if (thin)
+            if (turns_maps) {
+              const Rows<T> sums{&turned_sums[(unit - from) * rows * sums_pitch], sums_pitch};
+              multiply<T>(sums, columns, turned, {extent.columns, features, extent.depth},
+                          index > first ? sums : Rows<T>());
+              if (index + 1 >= last) copy(out, Matrix(sums).transposed(), features, extent.columns);
+            } else if (thin) {
               multiply_by_columns<T>(out, left, right, extent, addend);
-            else
+            } else {
               multiply<T>(out, left, pack(columns[rows + features], right, extent.depth, extent.columns), extent,
                           addend);
+            }
           }
         }
       }

@@ -3,6 +3,7 @@
 //
 // The arguments are those of the kernels in convolution.cpp, but images and maps may also lie channels last.
 #include "cpu/kernel.h"
+#include "cpu/odometer.h"
 #include "cpu/patches.h"
 #include "cpu/scratch.h"
 
@@ -14,6 +15,7 @@ using simd::kLanes;
 using Triple = Walk::Triple;
 
 constexpr int kTogether = 8;  // positions
+constexpr int kAhead = 1024;  // elements
 
 // One image, one vector's width of channels, and the working memory for them.
 template <class T>
@@ -183,6 +185,80 @@ void depthwise_correlate(Dense<T> partial, Strided<const T> images, Strided<cons
   });
 }
 RL_KERNEL(depthwise_correlate, Floats);
+
+// Small filters over channels that lie last are bound by memory, so this goes through it once, in order and with no
+// copy. `filters` has a row for each tap. It is read to make the maps, or else has zeros for each image, and gains.
+template <bool makes_maps, class T, class Map, class Filter>
+void sweep_in_place(const Walk& walk, const Strided<const T>& images, Map* maps, Filter* filters, const T* bias) {
+  const int64_t channels = images.size(-1), lines = walk.grid[0] * walk.grid[1], unit = makes_maps ? 1 : lines;
+  const int64_t cost = unit * walk.grid[2] * channels;
+  parallel_for(images.size(0) * lines / unit, grain_for(cost), [&, channels](int64_t begin, int64_t end) {
+    const auto [size, grid, kernel, stride, padding, dilation, image_pitch] = walk;
+    const Scratch<std::pair<const T*, Filter*>> taps(walk.taps());
+    const int64_t sizes[] = {images.size(0), grid[0], grid[1], grid[2]};
+    Odometer<0> position(sizes, {}, begin * unit * grid[2]);
+    for (int64_t at = begin * unit * grid[2]; at < end * unit * grid[2]; ++at, position.advance()) {
+      const int64_t image = position.position(0);
+      const auto pixel = [&](int dim, int64_t tap) {
+        return uint64_t(position.position(dim + 1) * stride[dim] - padding[dim] + tap * dilation[dim]);
+      };
+      Filter* filter = filters + (makes_maps ? 0 : image * walk.taps() * channels);
+      int64_t count = 0;
+      for (int64_t i = 0; i < kernel[0]; ++i)
+        for (int64_t j = 0; j < kernel[1]; ++j)
+          for (int64_t k = 0; k < kernel[2]; ++k, filter += channels)
+            if (uint64_t z = pixel(0, i), y = pixel(1, j), x = pixel(2, k);
+                z < uint64_t(size[0]) && y < uint64_t(size[1]) && x < uint64_t(size[2]))
+              taps[count++] = {&images[image * image_pitch + ((z * size[1] + y) * size[2] + x) * channels], filter};
+      const T* start = makes_maps ? bias : maps + at * channels;
+      const auto sweep = [&]<int width>(int64_t first, int lanes) __attribute__((always_inline)) {
+        const auto read = [=](const T* row, int i) {
+          return width > 1 ? simd::load(row + first + i * lanes) : simd::load_partial(row + first, lanes);
+        };
+        simd::Vector<T> sums[width];
+        RL_UNROLL for (int i = 0; i < width; ++i) {
+          if (count) simd::prefetch(taps[count - 1].first + first + i * lanes + kAhead);
+          simd::prefetch(maps + at * channels + first + i * lanes + kAhead);
+          sums[i] = start ? read(start, i) : simd::Vector<T>{};
+        }
+        for (auto [pixels, weights] : std::span(taps.data(), count)) {
+          RL_UNROLL for (int i = 0; i < width; ++i) {
+            if constexpr (makes_maps)
+              sums[i] = simd::fma(read(weights, i), read(pixels, i), sums[i]);
+            else
+              simd::store_partial(weights + first + i * lanes, simd::fma(sums[i], read(pixels, i), read(weights, i)),
+                                  lanes);
+          }
+        }
+        if constexpr (makes_maps)
+          RL_UNROLL for (int i = 0; i < width; ++i)
+              simd::store_partial(maps + at * channels + first + i * lanes, sums[i], lanes);
+      };
+      int64_t first = 0;
+      for (; first + 4 * kLanes<T> <= channels; first += 4 * kLanes<T>) sweep.template operator()<4>(first, kLanes<T>);
+      for (; first < channels; first += kLanes<T>)
+        sweep.template operator()<1>(first, std::min<int64_t>(kLanes<T>, channels - first));
+    }
+  });
+}
+
+// The tensors have their channels as the last dimension; the shapes are the usual ones.
+template <class T>
+void convolve_channels_last(Dense<T> maps, Dense<const T> images, Dense<const T> filters, Dense<const T> bias,
+                            Ints image_shape, Ints weight_shape, Ints map_shape, Ints stride, Ints padding,
+                            Ints dilation) {
+  const Walk walk(image_shape, weight_shape, map_shape, stride, padding, dilation);
+  sweep_in_place<true>(walk, images, maps.items(), filters.items(), bias ? bias.items() : nullptr);
+}
+RL_KERNEL(convolve_channels_last, Floats);
+
+template <class T>
+void correlate_channels_last(Dense<T> filters, Dense<const T> images, Dense<const T> maps, Ints image_shape,
+                             Ints weight_shape, Ints map_shape, Ints stride, Ints padding, Ints dilation) {
+  const Walk walk(image_shape, weight_shape, map_shape, stride, padding, dilation);
+  sweep_in_place<false, T>(walk, images, maps.items(), filters.items(), nullptr);
+}
+RL_KERNEL(correlate_channels_last, Floats);
 
 }  // namespace
 }  // namespace rushlight::cpu

@@ -7,6 +7,8 @@ import math
 from rushlight.declare import Tensor, broadcast_shapes, composite, float32, float64, kernels, ops, output, primitive
 from rushlight.declare import bool as boolean
 
+_FEWEST_TASKS = 4
+
 
 def _widened(tensor: Tensor) -> Tensor:
     """Halves compute in float32."""
@@ -108,9 +110,19 @@ def attention_backward(
     inputs = [_with_dense_rows(tensor) for tensor in (query, key, value)]
     grad_query, grad_key, grad_value = (_output_like(tensor, tensor.shape[3]) for tensor in inputs)
     mask = _over_scores(mask, query, key)
+    batch, heads, shared = *query.shape[:2], key.shape[1]
+    totals: tuple[Tensor, ...] = grad_key, grad_value
+    parts = totals
+    if batch * shared < _FEWEST_TASKS and shared < heads:
+        # A thread takes a whole head of these gradients, so each head of the queries gets its own, to be summed.
+        wide = statistics.dtype
+        parts = tuple(each.new_empty((batch, heads, *each.shape[2:]), dtype=wide) for each in totals)
     kernels.attention_backward(
-        grad_query, grad_key, grad_value, grad, *inputs, mask, _with_dense_rows(out), statistics, causal, scale
+        grad_query, *parts, grad, *inputs, mask, _with_dense_rows(out), statistics, causal, scale
     )
+    if parts is not totals:
+        for total, part in zip(totals, parts, strict=True):
+            total.copy_(part.unflatten(1, (shared, -1)).sum(2))
     return grad_query, grad_key, grad_value
 
 

@@ -33,6 +33,7 @@ from rushlight.declare import bool as boolean
 
 _LARGEST_STEP = 2**31 - 1
 _FEWEST_DEPTHWISE = 8
+_MOST_STREAMED_TAPS = 25
 
 
 def _per_channel(bias: Tensor, ndim: int) -> Tensor:
@@ -69,16 +70,21 @@ def _padded(tensor: Tensor, dim: int, before: int, after: int) -> Tensor:
     return longer.narrow(dim, max(-before, 0), before + tensor.shape[dim] + after)
 
 
+def _mirrored(weight: Tensor, walk: Any) -> tuple[Tensor, Any]:
+    """The weights and the walk of the convolution that is the transpose of this one at a stride of one."""
+    _, padding, dilation, groups = walk
+    dims = range(2, weight.ndim)
+    rest = tuple(dilation[dim - 2] * (weight.shape[dim] - 1) - padding[dim - 2] for dim in dims)
+    return _swap_within_groups(weight, groups).flip(tuple(dims)), ((1,) * len(dims), rest, dilation, groups)
+
+
 def _plain_convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, walk: Any) -> Tensor:
     """Spread the positions out by the stride, and convolve with the mirrored weights."""
-    stride, padding, dilation, groups = walk
-    dims, layout = range(2, maps.ndim), _format_of(maps, weight)
-    for dim in dims:
+    stride, layout = walk[0], _format_of(maps, weight)
+    for dim in range(2, maps.ndim):
         maps = _padded(maps.unsqueeze(dim + 1), dim + 1, 0, stride[dim - 2] - 1).flatten(dim, dim + 1)
-    rest = tuple(dilation[dim - 2] * (weight.shape[dim] - 1) - padding[dim - 2] for dim in dims)
-    mirrored = _swap_within_groups(weight, groups).flip(tuple(dims))
-    images = _plain_convolve(maps, mirrored, bias, size, ((1,) * len(size), rest, dilation, groups))
-    return images.contiguous(memory_format=layout)
+    mirrored, back = _mirrored(weight, walk)
+    return _plain_convolve(maps, mirrored, bias, size, back).contiguous(memory_format=layout)
 
 
 def _plain_correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:
@@ -112,6 +118,12 @@ def _dense(tensor: Tensor) -> Tensor:
     return tensor.contiguous(memory_format=_format_of(tensor, tensor))
 
 
+def _streams_channels(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> bool:
+    """Whether small depthwise filters meet tensors that lie channels last, so that copies would cost the most."""
+    last = suggests_channels_last(images) and suggests_channels_last(maps)
+    return last and math.prod(kernel) <= _MOST_STREAMED_TAPS and _is_depthwise(images, maps, walk)
+
+
 def _is_product_of_rows(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> bool:
     """Whether the kernel is one pixel, and a matrix product with a row for each pixel is the quickest way.
 
@@ -122,6 +134,19 @@ def _is_product_of_rows(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -
         return False
     deep = images.shape[2:].numel() < 256 <= min(images.shape[1], maps.shape[1])
     return deep or (suggests_channels_last(images) and suggests_channels_last(maps))
+
+
+def _gathers_sooner(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> bool:
+    """Whether a transposed convolution is quicker as a plain one, which gathers patches instead of adding them up."""
+    stride, padding, dilation, _ = walk
+    if max(stride) > 1 or any(
+        zeros > step * (taps - 1) for zeros, step, taps in zip(padding, dilation, kernel, strict=True)
+    ):
+        return False
+    if _is_depthwise(images, maps, walk):
+        return _streams_channels(images, maps, kernel, walk)
+    pays_for_mirroring = maps.numel() >= 4096 * maps.shape[1]
+    return pays_for_mirroring and max(kernel) > 1 and 2 * images.shape[1] >= maps.shape[1]
 
 
 def _pixel_rows(tensor: Tensor) -> Tensor:
@@ -164,7 +189,10 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, wa
         return _only_bias(maps, bias)
     stride, padding, dilation, _ = walk
     kernel = weight.shape[2:]
-    if _is_depthwise(images, maps, walk):
+    if _streams_channels(images, maps, kernel, walk):
+        operands = maps.movedim(1, -1), images.movedim(1, -1), weight.flatten(1).t(), bias
+        kernels.convolve_channels_last(*operands, images.shape, weight.shape, maps.shape, *walk[:3])
+    elif _is_depthwise(images, maps, walk):
         kernels.depthwise_convolve(maps, _dense(images), weight, bias, stride, padding, dilation)
     elif _is_product_of_rows(images, maps, kernel, walk):
         _mix_channels(maps, images, weight.flatten(1).t(), bias)
@@ -191,6 +219,9 @@ def convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size:
     images = output((maps.shape[0], weight.shape[1] * walk[3], *size), maps.dtype, maps, _format_of(maps, weight))
     if not (images.numel() and maps.numel()):
         return _only_bias(images, bias)
+    if _gathers_sooner(images, maps, weight.shape[2:], walk):
+        mirrored, back = _mirrored(weight, walk)
+        return ops.convolve(maps, mirrored, bias, size, back).contiguous(memory_format=_format_of(maps, weight))
     if _is_depthwise(images, maps, walk):
         kernels.depthwise_convolve_transposed(images, _dense(maps), weight, bias, *walk[:3])
     elif _is_product_of_rows(images, maps, weight.shape[2:], walk):
@@ -225,9 +256,15 @@ def correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:
         return output(shape, images.dtype, images, layout).zero_()
     if _is_product_of_rows(images, maps, size, walk):
         return (_pixel_rows(maps).t() @ _pixel_rows(images)).view(shape).to(memory_format=layout)
+    wide = promote_types(images.dtype, float32)
+    if _streams_channels(images, maps, size, walk):
+        filters = images.new_zeros((images.shape[0], *size, shape[0]), dtype=wide)
+        operands = filters, images.movedim(1, -1), maps.movedim(1, -1)
+        kernels.correlate_channels_last(*operands, images.shape, shape, maps.shape, *walk[:3])
+        return output(shape, images.dtype, images, layout).copy_(filters.sum(0).movedim(-1, 0).unsqueeze(1))
     depthwise = _is_depthwise(images, maps, walk)
     parts = images.shape[0] if depthwise else _partial_sums(math.prod(shape), maps)
-    partial = images.new_empty((parts, *shape), dtype=promote_types(images.dtype, float32))
+    partial = images.new_empty((parts, *shape), dtype=wide)
     if depthwise:
         kernels.depthwise_correlate(partial, _dense(images), _dense(maps), *walk[:3])
     else:
