@@ -23,7 +23,7 @@ test: build .venv/has-clients
 	$(BIN)/python -m pytest -q -n auto
 
 bench: build .venv/has-clients
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/run.py --chart docs/speed.svg
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/footprint.py
 

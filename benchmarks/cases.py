@@ -1,8 +1,11 @@
 """What `run.py` times. A case takes a library, and gives a statement with the names that it uses."""
 
 import functools
+import math
 
 CASES = {}
+FLOPS = {}  # of the cases that multiply-adds bound
+TRAFFIC = {}  # of those that memory bounds: the bytes in an array, and how many arrays are read and written
 
 
 def expression(name, statement, **operands):
@@ -13,6 +16,18 @@ def expression(name, statement, **operands):
         return statement, {"torch": torch, "F": torch.nn.functional, **names}
 
     CASES[name] = build
+
+
+def streaming(name, statement, writes=1, **operands):
+    """A case that must read each of its large operands once, and write a result as large or a small one."""
+    expression(name, statement, **operands)
+    TRAFFIC[name] = 4 * math.prod(LARGE), len(operands), writes
+
+
+def convolution(name, statement, x, w):
+    """A convolution that keeps the size of its images. Winograd's method does fewer operations than are counted."""
+    expression(name, statement, x=x, w=w)
+    FLOPS[name] = 2 * x[0] * math.prod(x[2:]) * math.prod(w)
 
 
 def leaf(*shape):
@@ -41,24 +56,29 @@ expression("overhead/cat", "torch.cat((a, b))", a=TINY, b=TINY)
 expression("overhead/matmul", "a @ b", a=TINY, b=(5, 3))
 expression("overhead/gradient", "torch.autograd.grad(a.sigmoid().mean(), a)[0]", a=leaf(*TINY))
 
-expression("kernels/multiply", "a * b", a=LARGE, b=LARGE)
-expression("kernels/transpose", "a.t().contiguous()", a=LARGE)
-expression("kernels/log", "a.log()", a=lambda torch: torch.rand(LARGE) + 0.1)
-expression("kernels/silu", "F.silu(a)", a=LARGE)
+streaming("kernels/multiply", "a * b", a=LARGE, b=LARGE)
+streaming("kernels/transpose", "a.t().contiguous()", a=LARGE)
+streaming("kernels/log", "a.log()", a=lambda torch: torch.rand(LARGE) + 0.1)
+streaming("kernels/silu", "F.silu(a)", a=LARGE)
 expression("kernels/to_half", "a.half()", a=LARGE)
-expression("kernels/mean_of_rows", "a.mean(1)", a=LARGE)
-expression("kernels/max_of_columns", "a.amax(0)", a=LARGE)
-expression("kernels/log_softmax", "a.log_softmax(1)", a=LARGE)
-expression("kernels/layer_norm", "F.layer_norm(a, (3000,))", a=LARGE)
+streaming("kernels/mean_of_rows", "a.mean(1)", writes=0, a=LARGE)
+streaming("kernels/max_of_columns", "a.amax(0)", writes=0, a=LARGE)
+streaming("kernels/log_softmax", "a.log_softmax(1)", a=LARGE)
+streaming("kernels/layer_norm", "F.layer_norm(a, (3000,))", a=LARGE)
 expression("kernels/sort", "a.sort().values", a=(200, 2000))
 expression("kernels/attention", "F.scaled_dot_product_attention(a, a, a, is_causal=True)", a=(2, 8, 700, 64))
 
 for rows, columns, depth in ((48, 48, 48), (500, 500, 500), (1536, 1536, 1536), (1, 4096, 1024), (6, 4096, 1024)):
-    expression(f"matmul/{rows}x{columns}x{depth}", "F.linear(a, b)", a=(rows, depth), b=(columns, depth))
+    name = f"matmul/{rows}x{columns}x{depth}"
+    expression(name, "F.linear(a, b)", a=(rows, depth), b=(columns, depth))
+    FLOPS[name] = 2 * rows * columns * depth
+    if rows < 8:
+        TRAFFIC[name] = 4 * columns * depth, 1, 0
 
-expression("conv/3x3", "F.conv2d(x, w, padding=1)", x=(4, 96, 40, 40), w=(96, 96, 3, 3))
-expression("conv/1x1", "F.conv2d(x, w)", x=(4, 192, 40, 40), w=(96, 192, 1, 1))
-expression("conv/depthwise", "F.conv2d(x, w, padding=1, groups=192)", x=(4, 192, 40, 40), w=(192, 1, 3, 3))
+convolution("conv/3x3", "F.conv2d(x, w, padding=1)", x=(4, 96, 40, 40), w=(96, 96, 3, 3))
+convolution("conv/1x1", "F.conv2d(x, w)", x=(4, 192, 40, 40), w=(96, 192, 1, 1))
+convolution("conv/depthwise", "F.conv2d(x, w, padding=1, groups=192)", x=(4, 192, 40, 40), w=(192, 1, 3, 3))
+TRAFFIC["conv/depthwise"] = 4 * math.prod((4, 192, 40, 40)), 1, 1
 expression(
     "conv/with_backward",
     "torch.autograd.grad(F.conv2d(x, w, stride=2).square().sum(), (x, w))[1]",

@@ -1,9 +1,12 @@
 """Times rushlight beside PyTorch on the cases of `cases.py`, and prints PyTorch's time over ours.
 
-    python benchmarks/run.py [PATTERN ...] [--threads N]
+    python benchmarks/run.py [PATTERN ...] [--threads N] [--chart FILE]
 
 Each library has a process of its own, and the two take turns. The one that waits is suspended, so that its spinning
 threads cannot slow the other. A case counts only if both give the same result. Use a quiet machine.
+
+The last columns set our rate against the machine's limits, which are measured beside each case: its peak of
+multiply-adds, and the bandwidth of a plain loop over as much memory.
 """
 
 import argparse
@@ -18,8 +21,10 @@ import timeit
 from collections import defaultdict
 from pathlib import Path
 
+import chart
 import numpy as np
-from cases import CASES
+from cases import CASES, FLOPS, TRAFFIC
+from limits import Machine
 
 ROUND_SECONDS = 0.05
 
@@ -70,6 +75,18 @@ def measure(name, workers, rounds):
     return np.quantile(times, 0.25, axis=0)
 
 
+def against_limits(name, seconds, machine):
+    notes = []
+    if name in FLOPS:
+        rate, peak = FLOPS[name] / seconds, machine.peak()
+        notes.append(f"{rate / 1e9:6.0f} GFLOP/s,{rate / peak:5.0%} of {peak / 1e9:.0f}")
+    if name in TRAFFIC:
+        size, reads, writes = TRAFFIC[name]
+        rate, limit = size * (reads + writes) / seconds, machine.bandwidth(size, reads, writes)
+        notes.append(f"{rate / 1e9:6.0f} GB/s,{rate / limit:8.0%} of {limit / 1e9:.0f}")
+    return "".join(notes)
+
+
 def processor():
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
@@ -81,23 +98,31 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["*"], help="GROUP or GROUP/NAME, with wildcards")
     parser.add_argument("--threads", type=int, default=0, help="by default, each library's own choice")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
     options = parser.parse_args()
     names = [
         name for name in CASES if any(fnmatch.fnmatch(name, p) or name.startswith(f"{p}/") for p in options.patterns)
     ]
+    threads = options.threads or importlib.import_module("rushlight").get_num_threads()
+    machine, caption = Machine(threads), f"{processor()}, {threads} thread{'s' * (threads > 1)}"
+    print(f"{caption}: {machine.peak() / 1e9:.0f} GFLOP/s in float32, ", end="")
+    print(f"{machine.bandwidth(512 << 20, 1, 0) / 1e9:.0f} GB/s from main memory")
     workers = [Worker(library, options.threads) for library in ("rushlight", "torch")]
     ratios = defaultdict(list)
-    print(f"{processor():36}{'rushlight':>15}{'PyTorch':>15}  speed-up")
+    print(f"{'':36}{'rushlight':>15}{'PyTorch':>15}  speed-up   against the machine's limits")
     try:
         for name in names:
             ours, theirs = measure(name, workers, options.rounds)
             ratios[name.partition("/")[0]].append(theirs / ours)
-            print(f"{name:36}{ours * 1e6:12.2f} us{theirs * 1e6:12.2f} us{theirs / ours:9.2f}x", flush=True)
+            times = f"{ours * 1e6:12.2f} us{theirs * 1e6:12.2f} us{theirs / ours:9.2f}x"
+            print(f"{name:36}{times}{against_limits(name, ours, machine)}", flush=True)
     finally:
         for worker in workers:
             worker.process.kill()
     for group, values in ratios.items():
         print(f"{group}: geometric mean {statistics.geometric_mean(values):.2f}x, worst {min(values):.2f}x")
+    if options.chart:
+        options.chart.write_text(chart.draw(ratios, caption))
 
 
 if __name__ == "__main__":
