@@ -43,13 +43,15 @@ def cache(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kernels(cache):
     """Two processes race to compile the source, and this one finds their work."""
-    program = "import sys, rushlight.utils.cpp_extension as e; e.load_inline('sample', sys.argv[1]).axpy"
+    program = (
+        "import sys, rushlight.utils.cpp_extension as e; e.load_inline('sample', sys.argv[1], extra_cflags=['-O0'])"
+    )
     environment = os.environ | {"RUSHLIGHT_EXTENSIONS_DIR": str(cache)}
     racers = [subprocess.Popen([sys.executable, "-c", program, SOURCE], env=environment) for _ in range(2)]
     assert [racer.wait() for racer in racers] == [0, 0]
     (library,) = cache.glob("*/*")
     stamp = library.stat().st_mtime_ns
-    loaded = load_inline("sample", SOURCE, functions=["axpy"], build_directory=cache)
+    loaded = load_inline("sample", SOURCE, functions=["axpy"], build_directory=cache, extra_cflags=["-O0"])
     assert (loaded.__file__, library.stat().st_mtime_ns) == (str(library), stamp)
     assert library.parent.stat().st_mode & 0o077 == 0
     return loaded
@@ -121,7 +123,7 @@ def test_compiler_errors_point_into_the_source(tmp_path):
 )
 def test_what_cannot_work_is_refused(kernels, cache, source, options, error, words):
     with pytest.raises(error, match=words):
-        load_inline("sample", source, build_directory=cache, **options)
+        load_inline("sample", source, build_directory=cache, extra_cflags=["-O0"], **options)
 
 
 def test_a_cache_that_others_can_write_to_is_refused(tmp_path):

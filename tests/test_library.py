@@ -2,6 +2,7 @@
 
 import itertools
 import typing
+import weakref
 from collections.abc import Sequence
 
 import pytest
@@ -104,7 +105,7 @@ def subclasses_survive(lib):
 
 @works
 def declared_writes_are_counted(lib):
-    @lib.library.custom_op("shapes::add_into", mutates_args={"out"})
+    @lib.library.custom_op("shapes::add_into", mutates_args={"out"}, tags=[lib.Tag.needs_fixed_stride_order])
     def add_into(x: lib.Tensor, out: lib.Tensor) -> None:
         out.numpy()[...] += x.numpy()
 
@@ -292,6 +293,16 @@ def test_same_outcome(scenario):
 @each(fails)
 def test_same_error(scenario):
     same_error(scenario)
+
+
+def test_a_graph_keeps_no_input_that_was_not_saved():
+    operator = opaque(rushlight, lambda x: x * 2)
+    operator.register_autograd(lambda ctx, grad: grad * 2)
+    x = leaf(rushlight) + 1
+    result, input = operator(x), weakref.ref(x)
+    del x
+    assert input() is None
+    assert result.requires_grad
 
 
 def test_a_fake_may_come_before_its_operator():

@@ -45,7 +45,7 @@ def powers_of(value):
 
 def powers_of_result(func, args):
     name, first = func.overloadpacket.__name__, powers_of(args[0])
-    if name in ("mul", "matmul", "div"):
+    if name in ("mul", "mm", "bmm", "mv", "dot", "div"):
         sign = -1 if name == "div" else 1
         return tuple(a + sign * b for a, b in zip(first, powers_of(args[1]), strict=True))
     if name == "sqrt" or (name == "pow" and not isinstance(args[1], rushlight.Tensor)):

@@ -65,6 +65,7 @@ _LAZY = {
     "GradScaler": ".amp.grad_scaler",
     "ops": ".interception.namespaces",
     "TypedStorage": ".tensors.typed_storages",
+    "Tag": ".library.custom_ops",
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),
     **dict.fromkeys(("save", "load"), ".serialization"),

@@ -79,4 +79,14 @@ SAMPLES = [
         dtypes=FLOATS,
         raises=[Call(T(2, 4), T(2, 2, 2), None, [1], [0], [1], False, [0], 1)],
     ),
+    Samples(
+        "convolution",
+        [
+            Call(small(1, 2, size), small(1, 2, 4), small(2, 2, 2), [2], [2], [1], [1], flag, [0], 1, [True] * 3)
+            for size, flag in ((3, False), (6, True))
+        ],
+        dtypes=FLOATS,
+        covers=["convolution_backward"],
+        run=lambda library, *args: library.ops.aten.convolution_backward(*args),
+    ),
 ]

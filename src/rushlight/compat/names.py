@@ -79,9 +79,12 @@ ALIASES: dict[str, dict[str, str]] = {
     }
     | {f"_foreach_{name}": f"compat.foreach:{name}" for name in _FOR_EACH},
     "_C": {
+        "DisableTorchFunction": "interception.function_modes:DisableTorchFunction",
         "DisableTorchFunctionSubclass": "interception.function_modes:DisableTorchFunctionSubclass",
         "DispatchKey": "compat.private:DispatchKey",
         "DispatchKeySet": "compat.private:dispatch_key_set",
+        "_DisableTorchDispatch": "interception.dispatch_modes:DisableTorchDispatch",
+        "_disabled_torch_function_impl": "interception.function_modes:disabled_torch_function",
         "_get_tracing_state": "compat.private:hint",
         "_log_api_usage_once": "compat.private:hint",
     },
@@ -92,6 +95,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "onnx.symbolic_helper": {"parse_args": "compat.private:keep"},
     "types": {"_device": ":device", "_dtype": ":dtype", "_size": ":Size"},
     "utils.model_zoo": {"load_url": "hub:load_state_dict_from_url", "tqdm": "hub:tqdm"},
+    "_ops": {name: f"interception.namespaces:{name}" for name in ("OpOverload", "OpOverloadPacket", "ops")},
     "_C._nn": {"_parse_to": "compat.private:parse_to"},
     # A compiler's settings may be assigned, and mean nothing without it.
     "_dynamo.config": {},

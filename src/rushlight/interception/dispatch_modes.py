@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from rushlight import _core
@@ -10,6 +12,7 @@ from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_OUT
 from rushlight.interception import namespaces
 from rushlight.interception.modes import Mode, ModeStack, first_answer, overriders
+from rushlight.interception.restating import RESTATED
 from rushlight.interception.schemas import signature_of
 
 _ABOVE = layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST | layers.AUTOGRAD
@@ -22,6 +25,25 @@ class TorchDispatchMode(Mode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         raise NotImplementedError("a TorchDispatchMode must define __torch_dispatch__")
+
+
+class DisableTorchDispatch(layers.Off):
+    """Inside the block, neither modes' nor tensors' `__torch_dispatch__` is called."""
+
+    def __init__(self) -> None:
+        super().__init__(layers.OBSERVERS)
+
+
+@contextlib.contextmanager
+def modes_set_aside() -> Iterator[None]:
+    """Inside the block, the dispatch modes that were entered before it see nothing. Wrappers still work."""
+    stack = TorchDispatchMode._stack
+    aside = [stack.pop() for _ in range(len(stack.modes))]
+    try:
+        yield
+    finally:
+        for mode in reversed(aside):
+            stack.push(mode)
 
 
 def _overrides_dispatch(kind: type) -> bool:
@@ -53,7 +75,15 @@ def _offer(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return first_answer("__torch_dispatch__", stack, asked, func, args, kwargs)
 
 
+def _offer_as(name: str, *args: Any) -> Any:
+    return _offer(getattr(namespaces.ops.aten, name).default, args, {})
+
+
 def _observers_layer(operator: _core.Operator, values: tuple[Any, ...], destination: Any, in_place: bool) -> Any:
+    if destination is None and operator in RESTATED:
+        with layers.Off(_ABOVE, except_for=layers.OBSERVERS):
+            if (restated := RESTATED[operator](_offer_as, *values)) is not None:
+                return restated
     declaration = operator.declaration
     args, kwargs = _as_schema_call(declaration, values)
     form = IN_PLACE if in_place else PLAIN if destination is None else WITH_OUT

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from rushlight import _core
+from rushlight.declare import Size
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_OUT
 from rushlight.declare.registry import DECLARATIONS, GUEST_WATCHERS, GUESTS
@@ -44,12 +45,16 @@ class OpOverload(_Callable):
     def __init__(self, packet: OpOverloadPacket, name: str) -> None:
         self.overloadpacket = self._overloadpacket = packet
         self.namespace, self._opname, self._overloadname = packet.namespace, packet.__name__, name
-        self.__name__ = f"{packet.__name__}.{name}"
+        self.__name__, self.__module__ = f"{packet.__name__}.{name}", packet.__module__
         self._entries: list[tuple[Declaration, int]] = []
 
     def name(self) -> str:
         """The schema's name, as `aten::add.Tensor`."""
         return f"{self.namespace}::{self.__name__}".removesuffix(".default")
+
+    def decompose(self, *args: Any, **kwargs: Any) -> Any:
+        """`NotImplemented`: by the time that a mode sees a call, it has been taken apart as far as it will be."""
+        return NotImplemented
 
     @property
     def is_view(self) -> bool:
@@ -74,6 +79,7 @@ class OpOverloadPacket(_Callable):
 
     def __init__(self, namespace: str, name: str) -> None:
         self.namespace, self.__name__, self._qualified_op_name = namespace, name, f"{namespace}::{name}"
+        self.__module__ = f"{Size.__module__}._ops.{namespace}"  # which modes print, as in `torch._ops.aten`
         self._overloads: dict[str, OpOverload] = {}
 
     def _update(self, overload: OpOverload) -> None:

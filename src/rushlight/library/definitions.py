@@ -12,19 +12,20 @@ from typing import Any, TypeAlias
 
 import rushlight
 from rushlight import _core
-from rushlight.autograd import Function
 from rushlight.declare import Tensor, layers
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import PLAIN
 from rushlight.declare.parameters import Signature
 from rushlight.declare.registry import GUESTS, publish_guest
 from rushlight.interception import namespaces
+from rushlight.library import recording
 from rushlight.library.schemas import Schema
 from rushlight.utils import _pytree as pytree
 
 # By dispatch key in lower case, which for a device is its type.
 Kernels: TypeAlias = dict[str, Callable[..., Any]]
 ANY_DEVICE, DECOMPOSITION = "compositeexplicitautograd", "compositeimplicitautograd"
+_SEQUENCES = (list, tuple)
 
 DEFINITIONS: dict[str, Definition] = {}
 _early_kernels: dict[str, Kernels] = {}  # of operators that are not defined yet
@@ -51,13 +52,20 @@ class _SchemaDeclaration(Declaration):
 
 
 def _tensors_in(values: Any) -> list[Tensor]:
-    items = (item for value in values for item in (value if isinstance(value, list | tuple) else (value,)))
-    return [item for item in items if isinstance(item, Tensor)]
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, _SEQUENCES):
+            found += [item for item in value if isinstance(item, Tensor)]
+    return found
 
 
-def _device_type(values: tuple[Any, ...]) -> str:
-    devices = [tensor.device for tensor in _tensors_in(values)] or [v for v in values if isinstance(v, _core.device)]
-    return next((device.name for device in devices if device.name != "cpu"), "cpu")
+def _device_type(tensors: list[Tensor], values: tuple[Any, ...]) -> str:
+    for tensor in tensors:
+        if tensor.device is not _core.cpu:
+            return tensor.device.name
+    return "cpu" if tensors else next((value.name for value in values if isinstance(value, _core.device)), "cpu")
 
 
 class Definition:
@@ -70,6 +78,9 @@ class Definition:
         if name.startswith("aten::"):
             raise RuntimeError(f"cannot define {name}: the namespace `aten` is for rushlight's own operators")
         self.name, self.schema, self.strict = name, schema, strict
+        self._has_lists = any(item.is_list for item in schema.arguments)
+        self._has_tensor_lists = any(item.is_list and item.holds_tensors for item in schema.arguments + schema.results)
+        self._returns_list = len(schema.results) == 1 and schema.results[0].is_list
         self._public = _SchemaDeclaration("composite", self._call, name, schema)
         self._primitive = _SchemaDeclaration("primitive", self._run_kernel, name, schema)
         publish_guest(self._public)
@@ -85,19 +96,19 @@ class Definition:
         if GUESTS.get(key := (self._public.namespace, self._public.name)) is self._public:
             namespaces.withdraw(GUESTS.pop(key))
 
-    def split(self, values: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """A value for each parameter, as the positional and keyword arguments of a kernel."""
-        items, count = self.schema.arguments, self.schema.positional_count
-        given = [item.for_kernel(value) for item, value in zip(items, values, strict=True)]
-        return tuple(given[:count]), {item.name: given[i] for i, item in enumerate(items) if i >= count}
-
     def _apply(self, kernel: Callable[..., Any], values: Any) -> Any:
-        args, kwargs = self.split(values)
-        return kernel(*args, **kwargs)
+        """Calls a kernel, given a value for each parameter."""
+        items, count = self.schema.arguments, self.schema.positional_count
+        if self._has_lists:
+            values = [item.for_kernel(value) for item, value in zip(items, values, strict=True)]
+        if count == len(items):
+            return kernel(*values)
+        return kernel(*values[:count], **{items[i].name: values[i] for i in range(count, len(items))})
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         values, off = (*args, *kwargs.values()), _core.layers_off()
-        device = _device_type(values)
+        tensors = _tensors_in(values)
+        device = _device_type(tensors, values)
         cast = self.kernels.get(f"autocast{device}")
         if cast and not off & layers.AUTOCAST and rushlight.is_autocast_enabled(device):
             with layers.Off(layers.AUTOCAST):
@@ -105,7 +116,7 @@ class Definition:
         if DECOMPOSITION in self.kernels and not self.kernels.keys() & {device, ANY_DEVICE}:
             return self._apply(self.kernels[DECOMPOSITION], values)
         records = _core.is_grad_enabled() and not (off & layers.AUTOGRAD or _core.is_inference_mode_enabled())
-        if not (records and any(tensor.requires_grad for tensor in _tensors_in(values))):
+        if not (records and any(tensor.requires_grad for tensor in tensors)):
             return self.below_autograd(values)
         if differentiable := self.kernels.get(f"autograd{device}") or self.kernels.get("autograd"):
             return self._apply(differentiable, values)
@@ -121,8 +132,7 @@ class Definition:
     def below_autograd(self, values: Any) -> Any:
         """Calls the primitive."""
         result = self._primitive.operator.run(tuple(values), None, False)
-        is_list = [item.is_list for item in self.schema.results] == [True]
-        return list(result) if is_list else result
+        return list(result) if self._returns_list else result
 
     def _kernel_for(self, device: str) -> Callable[..., Any]:
         if kernel := self.kernels.get(device):
@@ -136,23 +146,25 @@ class Definition:
         return self.kernels[ANY_DEVICE]
 
     def _run_kernel(self, /, *args: Any, **kwargs: Any) -> Any:
-        values, items = (*args, *kwargs.values()), self.schema.results
-        result = self._apply(self._kernel_for(_device_type(values)), values)
-        results = (result,) if len(items) == 1 else () if result is None else result
-        if not isinstance(results, tuple | list) or len(results) != len(items):
-            raise RuntimeError(f"the schema has {len(items)} results, but the kernel returned {type(result).__name__}")
-        for item, value in zip(items, results, strict=True):
-            expected = list | tuple if item.is_list else Tensor if item.holds_tensors else object
+        values, count = (*args, *kwargs.values()), len(self.schema.results)
+        tensors = _tensors_in(values)
+        result = self._apply(self._kernel_for(_device_type(tensors, values)), values)
+        results = (result,) if count == 1 else () if result is None else result
+        if not isinstance(results, _SEQUENCES) or len(results) != count:
+            raise RuntimeError(f"the schema has {count} results, but the kernel returned {type(result).__name__}")
+        for item, value in zip(self.schema.results, results, strict=True):
+            expected = _SEQUENCES if item.is_list else Tensor if item.holds_tensors else object
             if not (isinstance(value, expected) or (value is None and not item.is_list)):
                 raise RuntimeError(f"the schema promises {item.kind}, but the kernel returned {type(value).__name__}")
         if self.strict:
-            self._require_new(_tensors_in(results), _tensors_in(values))
-        return tuple(results) if len(items) > 1 else result
+            self._require_new(_tensors_in(results), tensors)
+        return tuple(results) if count > 1 else result
 
     def _require_new(self, results: list[Tensor], others: list[Tensor]) -> None:
         for result in results:
-            if any(result is other or _core.shares_memory(result, other) for other in others):
-                raise RuntimeError(f"a result of {self.name} shares memory with an input or another result; clone it")
+            for other in others:
+                if result is other or _core.shares_memory(result, other):
+                    raise RuntimeError(f"a result of {self.name} shares memory with an input or result; clone it")
             others.append(result)
 
     def _without_derivative(self, values: Any, compute: Callable[[], Any]) -> Any:
@@ -162,43 +174,12 @@ class Definition:
         return self.record(values, lambda ctx: compute(), backward)
 
     def record(self, values: Any, forward: Callable[[Any], Any], backward: Callable[..., Any]) -> Any:
-        """Makes `backward` the derivative of `forward(ctx)`. Unlike a Function's, both may deal in lists of tensors."""
-        inputs = self.split(values)[0]
-        leaves, spec = pytree.tree_flatten(inputs, lambda node: node is not inputs and not _tensors_in([node]))
-        result_spec: list[pytree.TreeSpec] = []
-        results = self._function.apply(forward, backward, spec, result_spec, *leaves)
-        return result_spec[0].unflatten(results)
+        """Makes `backward` the derivative of `forward(ctx)`."""
+        inputs = values[: self.schema.positional_count]
+        return (recording.record_with_lists if self._has_tensor_lists else recording.record)(
+            self._function, inputs, forward, backward
+        )
 
     @functools.cached_property
-    def _function(self) -> Any:
-        name = f"GeneratedBackwardFor_{self.overload}".replace(".", "_")
-        return type(name, (_OverTrees,), {})
-
-
-class _OverTrees(Function):
-    @staticmethod
-    def forward(ctx: Any, forward: Any, backward: Any, spec: Any, result_spec: list[Any], *leaves: Any) -> Any:
-        ctx.needs_input_grad = spec.unflatten(ctx.needs_input_grad[4:])
-        results, shape = pytree.tree_flatten(forward(ctx))
-        result_spec.append(shape)
-        ctx._trees = backward, spec, shape
-        return tuple(results)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
-        backward, spec, result_spec = ctx._trees
-        arranged = result_spec.unflatten(grads)
-        answer = backward(ctx, *(arranged if result_spec.type is tuple else (arranged,)))
-        given = list(answer) if isinstance(answer, tuple) else [answer]
-        # Gradients may be left off the end for arguments that need none, and None stands for a whole list of them.
-        if any(pytree.tree_leaves(ctx.needs_input_grad[len(given) :])) or _tensors_in(given[spec.num_children :]):
-            raise RuntimeError(f"{ctx.name()} must return {spec.num_children} gradients, got {len(given)}")
-        flat: list[Any] = [None] * 4
-        for child, grad in zip(spec.children(), given + [None] * spec.num_children, strict=False):
-            if grad is None:
-                flat += [None] * child.num_leaves
-            elif not child.is_leaf():
-                flat += child.flatten_up_to(list(grad))
-            else:
-                flat.append(grad if _tensors_in([grad]) else None)
-        return tuple(flat)
+    def _function(self) -> type[recording.Recorded]:
+        return type(f"GeneratedBackwardFor_{self.overload}".replace(".", "_"), (recording.Recorded,), {})

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight import _core
 from rushlight.declare import Device, DType, Layout, MemoryFormat, Operand, Scalar, Tensor, composite, ops, primitive
 
@@ -62,13 +64,16 @@ def zero(input: Tensor) -> Tensor:
     """`input` with every element replaced by zero."""
 
 
-@primitive(
-    forms="",
-    aten="_to_copy",
-    aten_call=lambda input, *how: ((input,), dict(zip(("dtype", "device", "memory_format"), how, strict=True))),
-    grads={"input": lambda grad: grad},
-)  # the engine converts a gradient back
-def to_copy(input: Tensor, dtype: DType, device: Device, memory_format: MemoryFormat | None = None) -> Tensor:
+def _what_changes(input: Tensor, dtype: DType | None, device: Device | None, memory_format: Any) -> Any:
+    given = {"dtype": dtype, "device": None if device is input.device else device, "memory_format": memory_format}
+    return (input,), {name: value for name, value in given.items() if value is not None}
+
+
+# The engine converts a gradient back.
+@primitive(forms="", aten="_to_copy", aten_call=_what_changes, grads={"input": lambda grad: grad})
+def to_copy(
+    input: Tensor, dtype: DType | None = None, device: Device | None = None, memory_format: MemoryFormat | None = None
+) -> Tensor:
     """A copy with another dtype, on another device."""
     return ops.empty_like(input, dtype=dtype, device=device, memory_format=memory_format).copy_(input)
 

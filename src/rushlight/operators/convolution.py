@@ -393,6 +393,38 @@ def convolution(
     return _convolution(weight.ndim - 2, input, weight, bias, stride, padding, dilation, groups, extra)
 
 
+@composite(forms="", aten="convolution_backward")
+def convolution_backward(
+    grad_output: Tensor,
+    input: Tensor,
+    weight: Tensor,
+    bias_sizes: Ints | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int,
+    output_mask: Any,
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    """The gradients of a `convolution`'s input, weight and bias, as far as `output_mask` asks for them."""
+    if not 3 <= weight.ndim == input.ndim <= 5 or not grad_output.dtype is weight.dtype is input.dtype:
+        raise RuntimeError("expected an input and a weight of 3 to 5 dimensions, and all tensors of one dtype")
+    extra = output_padding if transposed else None
+    size, walk = _size_and_walk(input.shape, weight.shape, None, stride, padding, dilation, groups, extra)
+    shape = (input.shape[0], weight.shape[1] * groups if transposed else weight.shape[0], *size)
+    if grad_output.shape != shape:
+        raise RuntimeError(f"expected a gradient of shape {list(shape)}, got {list(grad_output.shape)}")
+    of_input, of_weight, of_bias = output_mask
+    adjoint = ops.convolve if transposed else ops.convolve_transposed
+    images, maps = (grad_output, input.conj()) if transposed else (input.conj(), grad_output)
+    return (
+        adjoint(grad_output, weight.conj(), None, input.shape[2:], walk) if of_input else None,
+        ops.correlate(images, maps, weight.shape[2:], walk) if of_weight else None,
+        _bias_grad(grad_output) if of_bias else None,
+    )
+
+
 @composite(forms="function functional", autocast="lower", aten=".default .padding")
 def conv1d(
     input: Tensor,

@@ -10,6 +10,7 @@ from rushlight.declare import DType, Tensor, extend
 from rushlight.tensors.dtypes import BUILT_IN
 from rushlight.tensors.layouts import require_strided
 from rushlight.tensors.storage_dtypes import uint16, uint32, uint64
+from rushlight.tensors.subclasses import is_wrapper
 
 _NUMPY_CODES = ("b1", "u1", "i1", "i2", "i4", "i8", "f2", None, "f4", "f8", "c8", "c16")
 _FROM_NUMPY = {code: dtype for code, dtype in zip(_NUMPY_CODES, BUILT_IN, strict=True) if code}
@@ -117,6 +118,8 @@ class _Exchange:
             raise RuntimeError("numpy(): the tensor is a conjugated or negated view; call resolve_conj or resolve_neg")
         if self.dtype not in _FROM_NUMPY.values():
             raise TypeError(f"numpy(): NumPy has no {self.dtype.name}; convert the tensor first, as with float()")
+        if type(self) is not Tensor and is_wrapper(self):
+            raise RuntimeError(f"numpy(): a {type(self).__name__} has no elements of its own; unwrap it first")
         if not self.numel():
             return numpy.empty(self.shape, self.dtype.name)
         storage, size = self.untyped_storage(), self.element_size()

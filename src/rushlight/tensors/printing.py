@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import rushlight
 from rushlight import Tensor
 from rushlight.tensors.layouts import parts_of
+from rushlight.tensors.subclasses import is_wrapper
 
 
 class _Options(NamedTuple):
@@ -53,13 +54,15 @@ def set_printoptions(
     _options = (_options if profile is None else _PROFILES[profile])._replace(sci_mode=sci_mode, **changes)
 
 
-def format_tensor(tensor: Tensor) -> str:
-    """The text of `repr(tensor)`."""
+def format_tensor(tensor: Tensor, contents: str | None = None) -> str:
+    """The text of `repr(tensor)`, with `contents` in place of the elements if it is given."""
     is_plain = type(tensor) is Tensor or _is_parameter_class(type(tensor))
     opening = "tensor(" if is_plain else f"{type(tensor).__name__}("
-    if tensor.layout is not rushlight.strided:
+    if contents is not None:
+        body = contents
+    elif tensor.layout is not rushlight.strided:
         body = _format_parts(tensor, len(opening))
-    elif tensor.is_meta:
+    elif tensor.is_meta or is_wrapper(tensor):
         body = "..."
     elif tensor.numel() == 0:
         body = "[]"

@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight import _core
 from rushlight.declare import DType, MemoryFormat, Tensor, extend, layers, ops
+from rushlight.tensors.subclasses import is_wrapper
 
 
 def _only_element(tensor: Tensor) -> Any:
@@ -24,14 +25,15 @@ def _real_element(tensor: Tensor) -> Any:
 
 @extend(Tensor)
 class _Protocols:
-    def __repr__(self: Any) -> str:
+    def __repr__(self: Any, *, tensor_contents: str | None = None) -> str:
         from rushlight.tensors.printing import format_tensor
 
-        with layers.Off(layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST):
-            return format_tensor(self)
+        unseen = layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST
+        with layers.Off(unseen if is_wrapper(self) else unseen | layers.OBSERVERS):
+            return format_tensor(self, tensor_contents)
 
     def __format__(self: Any, format_spec: str) -> str:
-        if self.ndim == 0 and not self.is_meta and type(self) is Tensor:
+        if self.ndim == 0 and not self.is_meta and (format_spec or type(self) is Tensor):
             return format(self.item(), format_spec)
         return object.__format__(self, format_spec)
 

@@ -5,9 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight import Tensor
-from rushlight.interception.dispatch_modes import TorchDispatchMode
+from rushlight.interception.dispatch_modes import TorchDispatchMode, modes_set_aside
 
 __all__ = ["TorchDispatchMode", "is_traceable_wrapper_subclass", "return_and_correct_aliasing"]
+
+_disable_current_modes = modes_set_aside
+
+
+def _get_current_dispatch_mode() -> TorchDispatchMode | None:
+    return next(reversed(TorchDispatchMode._stack.modes), None)
 
 
 def is_traceable_wrapper_subclass(t: object) -> bool:

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable
 from typing import Any
 
 import rushlight
 from rushlight import Tensor
 from rushlight.nn.parameter import Parameter, is_lazy
+from rushlight.tensors.subclasses import is_wrapper
+
+
+def _take_attributes(wrapper: Tensor, source: Tensor) -> None:
+    """A wrapper's values are in its attributes, or its slots."""
+    vars(wrapper).update(vars(source))
+    for kind in type(source).__mro__[: type(source).__mro__.index(Tensor)]:
+        for name, member in vars(kind).items():
+            if isinstance(member, types.MemberDescriptorType) and hasattr(source, name):
+                setattr(wrapper, name, getattr(source, name))
 
 
 def converted(parameter: Tensor, fn: Callable[[Tensor], Tensor]) -> Tensor:
@@ -24,6 +35,8 @@ def converted(parameter: Tensor, fn: Callable[[Tensor], Tensor]) -> Tensor:
     else:
         parameter.grad = None
         parameter.data = data
+        if is_wrapper(data) and type(data) is type(parameter):
+            _take_attributes(parameter, data)
     parameter.grad = new_grad
     return parameter
 
