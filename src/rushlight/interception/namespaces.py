@@ -77,6 +77,8 @@ class OpOverload(_Callable):
 class OpOverloadPacket(_Callable):
     """An operator: its overloads are its attributes, and calling it picks the first that fits."""
 
+    default: OpOverload
+
     def __init__(self, namespace: str, name: str) -> None:
         self.namespace, self.__name__, self._qualified_op_name = namespace, name, f"{namespace}::{name}"
         self.__module__ = f"{Size.__module__}._ops.{namespace}"  # which modes print, as in `torch._ops.aten`

@@ -41,7 +41,7 @@ class Parameter(Tensor, metaclass=_Marked):
         marked._is_param = True
         return marked
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return "Parameter containing:\n" + super().__repr__()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -84,7 +84,7 @@ class UninitializedTensorMixin(Tensor):
     shape = property(_refuse)
     share_memory_ = _refuse
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"<{type(self).__name__}>"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
