@@ -8,9 +8,9 @@ It learns the words of a text file, such as a list of names, or else those of th
 """
 
 import argparse
-import re
 import sys
 import time
+import unicodedata
 from pathlib import Path
 
 import torch
@@ -51,7 +51,9 @@ class Speller(nn.Module):
 
 
 def words_of(text):
-    words = sorted({word for word in re.findall(r"[^\W\d_]+", text.lower()) if 1 < len(word) <= LONGEST_WORD})
+    # Marks count as letters: Hindi and Thai write their vowels with them.
+    gaps = {ord(character): " " for character in set(text) if unicodedata.category(character)[0] not in "LM"}
+    words = sorted({word for word in text.translate(gaps).lower().split() if 1 < len(word) <= LONGEST_WORD})
     if len(words) < FEWEST_WORDS:
         raise Problem(f"the text needs at least {FEWEST_WORDS} different words, and has {len(words)}")
     return words
@@ -98,6 +100,7 @@ def main():
     options = parser.parse_args()
     if min(options.epochs, options.width) < 1:
         parser.error("--epochs and --width must be positive")
+    sys.stdout.reconfigure(errors="replace")  # the terminal may lack some of the text's letters
     try:
         train(options)
     except Problem as problem:

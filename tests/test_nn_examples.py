@@ -50,3 +50,12 @@ def test_the_speller_learns_and_invents():
     first, second = map(float, re.findall(r"loss ([\d.]+)", done.stdout))
     assert second < first < 3
     assert re.search(r"invented:( \w+){5}", done.stdout)
+
+
+def test_the_speller_keeps_vowel_marks_on_a_plain_terminal(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    words = tmp_path / "words.txt"
+    words.write_text(", ".join(first + "\u093f\u0924\u093e\u092c" for first in map(chr, range(0x915, 0x91F))), "utf-8")
+    done = run("invent_words.py", words, "--epochs", 1, "--width", 4)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("9 words to train on and 1 held out, in 14 letters")
