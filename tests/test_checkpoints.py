@@ -355,3 +355,9 @@ def test_the_version_crosses_over():
 def test_named_results_from_pytorch():
     result = loaded(saved(pytorch().tensor([1.0, 3.0]).max(0), pytorch()), weights_only=False)
     assert (result.values.item(), result.indices.item()) == (3, 1)
+
+
+def test_default_restore_location():
+    restore, data = rushlight.serialization.default_restore_location, saved(rushlight.ones(2))
+    assert loaded(data, map_location=lambda storage, _: restore(storage, "cpu")).tolist() == [1, 1]
+    assert loaded(data, map_location=lambda storage, _: restore(storage, "meta")).is_meta

@@ -186,3 +186,11 @@ def test_whole_modules_cross_over(source, from_pytorch):
     twin = reader.load(io.BytesIO(stream.getvalue()), weights_only=False)
     twin.load_state_dict(twin.state_dict())
     assert twin(reader.ones(2)).tolist() == pytest.approx(module(writer.ones(2)).tolist(), abs=1e-5)
+
+
+@as_in_pytorch
+def test_functional_call_with_several_dicts(library):
+    parts = {"weight": library.rand(3, 2)}, {"bias": library.rand(3)}
+    with pytest.raises(ValueError):
+        library.func.functional_call(library.nn.Linear(2, 3), (*parts, parts[0]), library.rand(2))
+    return library.func.functional_call(library.nn.Linear(2, 3), parts, library.rand(2), strict=True)

@@ -11,7 +11,15 @@ from typing import IO, Any
 
 import rushlight
 
-__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
+__all__ = [
+    "add_safe_globals",
+    "clear_safe_globals",
+    "default_restore_location",
+    "get_safe_globals",
+    "load",
+    "safe_globals",
+    "save",
+]
 
 DEFAULT_PROTOCOL = 2
 
@@ -78,6 +86,13 @@ def load(
         if mmap:
             raise RuntimeError(f"{source.name} is in the older format, which cannot be mapped; leave out mmap=True")
         return legacy.read(source, unpickle, map_location)
+
+
+def default_restore_location(storage: rushlight.UntypedStorage, location: str) -> rushlight.UntypedStorage:
+    """The storage on the device `location`, for use in a `map_location` function."""
+    from rushlight.serialization import storages
+
+    return storages.place(storage, location, None)
 
 
 def add_safe_globals(safe_globals: Iterable[SafeGlobal]) -> None:
