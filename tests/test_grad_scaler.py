@@ -96,6 +96,8 @@ def test_containers_and_state():
     state = torch.GradScaler("cpu", 8.0, 3.0, 0.25, 7).state_dict()
     scaler.load_state_dict(state)
     assert pickle.loads(pickle.dumps(scaler)).state_dict() == state
+    scaler.set_growth_interval(9)
+    assert (scaler.get_growth_factor(), scaler.get_backoff_factor(), scaler.get_growth_interval()) == (3, 0.25, 9)
 
 
 def test_the_default_device_is_absent():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import rushlight
@@ -17,6 +17,18 @@ if TYPE_CHECKING:
 def _require_factors(growth: float, backoff: float) -> None:
     if not backoff < 1 < growth:
         raise AssertionError(f"GradScaler needs backoff_factor < 1 < growth_factor, got {backoff} and {growth}")
+
+
+def _accessors(option: str) -> tuple[Callable[[Any], Any], Callable[[Any, Any], None]]:
+    def read(scaler: Any) -> Any:
+        """The present value of the constructor's option of this name."""
+        return getattr(scaler, f"_{option}")
+
+    def write(scaler: Any, value: Any, /) -> None:
+        """Changes the constructor's option of this name."""
+        setattr(scaler, f"_{option}", value)
+
+    return read, write
 
 
 class GradScaler:
@@ -133,29 +145,9 @@ class GradScaler:
         """The present scale, or 1 if scaling is off."""
         return float(self._scale) if self._enabled else 1.0
 
-    def get_growth_factor(self) -> float:
-        """What the scale is multiplied by after enough good steps."""
-        return self._growth_factor
-
-    def set_growth_factor(self, new_factor: float) -> None:
-        """Sets what the scale is multiplied by after enough good steps."""
-        self._growth_factor = new_factor
-
-    def get_backoff_factor(self) -> float:
-        """What the scale is multiplied by after an overflow."""
-        return self._backoff_factor
-
-    def set_backoff_factor(self, new_factor: float) -> None:
-        """Sets what the scale is multiplied by after an overflow."""
-        self._backoff_factor = new_factor
-
-    def get_growth_interval(self) -> int:
-        """How many good steps in a row make the scale grow."""
-        return self._growth_interval
-
-    def set_growth_interval(self, new_interval: int) -> None:
-        """Sets how many good steps in a row make the scale grow."""
-        self._growth_interval = new_interval
+    get_growth_factor, set_growth_factor = _accessors("growth_factor")
+    get_backoff_factor, set_backoff_factor = _accessors("backoff_factor")
+    get_growth_interval, set_growth_interval = _accessors("growth_interval")
 
     def state_dict(self) -> dict[str, Any]:
         """Its settings and progress, for a checkpoint. It is empty if scaling is off."""
