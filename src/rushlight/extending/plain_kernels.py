@@ -177,7 +177,7 @@ def window_spread(out: Tensor, input: Tensor, starts: Tensor, stops: Tensor, wei
 
 
 def _pooling_windows(
-    size: int, count: int, kernel: int, stride: int, padding: int, dilation: int, like: Tensor
+    like: Tensor, size: int, count: int, kernel: int, stride: int, padding: int, dilation: int
 ) -> tuple[Tensor, Tensor]:
     """A row of positions for each window along one dimension, and which of them are not padding."""
     windows = ops.arange(count, device=like.device).unsqueeze(1)
@@ -196,7 +196,7 @@ def max_pool(values: Tensor, indices: Tensor | None, input: Tensor, *geometry: I
     places: Any = 0
     inside: Any = True
     for axis, (size, count, *window) in enumerate(zip(sizes, counts, *geometry, strict=True)):
-        positions, present = _pooling_windows(size, count, *window, like=input)
+        positions, present = _pooling_windows(input, size, count, *window)
         shape = [1] * 6
         shape[axis], shape[axis + 3] = positions.shape
         places, inside = places * size + positions.view(shape), present.view(shape) & inside
