@@ -86,6 +86,19 @@ def test_another_torch_is_left_alone(environment, path, complaint):
     assert environment.contents() == before
 
 
+def test_unlink_spares_a_pytorch_that_was_installed_over_the_link(environment):
+    environment.rushlight("link")
+    metadata = environment.site / "torch-2.5.1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: torch\nVersion: 2.5.1\n")
+    (metadata / "RECORD").write_text("torch/__init__.py,,\ntorch/py.typed,,\n")
+    (environment.site / "torch/__init__.py").write_text("print('theirs')")
+    assert environment.rushlight("unlink").returncode == 0
+    assert sorted(os.listdir(environment.site / "torch")) == ["__init__.py", "py.typed"]
+    assert environment.run("-c", "import torch").stdout == "theirs\n"
+    assert list(environment.site.glob("torch-*")) == [metadata]
+
+
 def test_a_link_without_rushlight_says_what_to_do(environment):
     environment.rushlight("link")
     (environment.site / "rushlight").unlink()

@@ -35,9 +35,13 @@ def _home(distribution: importlib.metadata.Distribution) -> Path:
     return Path(str(distribution.locate_file("")))
 
 
+def _is_own(distribution: importlib.metadata.Distribution) -> bool:
+    """Whether it is in this environment, as opposed to one that it inherits from."""
+    return _home(distribution).resolve() == _site_packages().resolve()
+
+
 def _own_shims() -> list[importlib.metadata.Distribution]:
-    """The shims in this environment, as opposed to one that it inherits from."""
-    return [each for each in _installed() if _is_shim(each) and _home(each).resolve() == _site_packages().resolve()]
+    return [each for each in _installed() if _is_shim(each) and _is_own(each)]
 
 
 def describe() -> str:
@@ -66,10 +70,14 @@ def _remove(root: Path, names: Iterable[str]) -> None:
 def unlink() -> bool:
     """Removes the shim, however it was installed. Returns whether there was one."""
     shims = _own_shims()
+    # Not every installer removes the shim before it puts PyTorch in the same place.
+    taken = {
+        str(file) for other in _installed() if not _is_shim(other) and _is_own(other) for file in other.files or ()
+    }
     for shim in shims:
         if shim.files is None:
             raise LinkError(f"the link in {_home(shim)} has lost its RECORD; delete `torch` and `torch-*` there")
-        _remove(_home(shim), [str(file) for file in shim.files])
+        _remove(_home(shim), [str(file) for file in shim.files if str(file) not in taken])
     return bool(shims)
 
 
