@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import rushlight
-from rushlight.utils.cpp_extension import load, load_inline
+from rushlight.utils.cpp_extension import _library, load, load_inline
 from tests.support import forced_threads
 
 SOURCE = """
@@ -51,7 +51,8 @@ def kernels(cache):
     assert [racer.wait() for racer in racers] == [0, 0]
     (library,) = cache.glob("*/*")
     stamp = library.stat().st_mtime_ns
-    loaded = load_inline("sample", SOURCE, functions=["axpy"], build_directory=cache, extra_cflags=["-O0"])
+    options = {"functions": ["axpy"], "is_python_module": True, "extra_cflags": ["-O0"]}
+    loaded = load_inline("sample", SOURCE, build_directory=cache, **options)
     assert (loaded.__file__, library.stat().st_mtime_ns) == (str(library), stamp)
     assert library.parent.stat().st_mode & 0o077 == 0
     return loaded
@@ -106,6 +107,20 @@ def test_a_changed_header_is_compiled_again(tmp_path):
     assert out.tolist() == [1, 2]
 
 
+def test_files_that_only_the_flags_name_are_in_the_key(tmp_path, monkeypatch):
+    """The compiler here writes a blank library, so that only the cache's choice of a name is paid for."""
+    header, archive, script = tmp_path / "value.h", tmp_path / "libvalue.a", tmp_path / "compiler"
+    script.write_text(f'for word; do [ "$last" = -o ] && : >"$word"; last=$word; done; cat "{header}"')
+    monkeypatch.setenv("CXX", f"sh {script}")
+    for ldflags in ([str(archive)], [f"-L{tmp_path}", "-lvalue"]):
+        names = []
+        for contents in ("aa", "ba", "bb", "aa"):
+            header.write_text(contents[0])
+            archive.write_text(contents[1])
+            names.append(_library("keyed", "", ["-include", str(header)], ldflags, tmp_path, False))
+        assert len(set(names)) == 3 and names[0] == names[-1]
+
+
 def test_compiler_errors_point_into_the_source(tmp_path):
     with pytest.raises(RuntimeError, match=r"(?s)did not compile:\s+broken\.cpp.*:2:\d+: error: .*misspelt"):
         load_inline("broken", "\nint f() { return misspelt; }", build_directory=tmp_path)
@@ -118,6 +133,7 @@ def test_compiler_errors_point_into_the_source(tmp_path):
         ("#include <torch/extension.h>", {}, RuntimeError, "libtorch"),
         ("at::Tensor f(at::Tensor x) { return x; }", {"functions": "f", "with_cuda": True}, RuntimeError, "libtorch"),
         (SOURCE, {"cuda_sources": "__global__ void f() {}"}, NotImplementedError, "cuda_sources"),
+        (SOURCE, {"is_python_module": False}, NotImplementedError, "is_python_module"),
         (SOURCE, {"functions": ["axpy", "absent"]}, RuntimeError, "register absent"),
     ],
 )

@@ -27,7 +27,9 @@ _FLAGS = ["-std=c++20", "-O3", "-fPIC", "-fwrapv", "-fvisibility=hidden", "-Wno-
 _PRELUDE = '#include "rushlight.h"\nusing namespace rushlight;\nusing namespace rushlight::cpu;\n'
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _LIBTORCH = re.compile(r'#\s*include\s*[<"](?:torch|ATen|c10)/[^>"]*[>"]|\b(?:torch|at|c10)::\w+|\bTORCH_LIBRARY\b')
-_INCLUDES = re.compile(r"#\s*include\s*(\S+)")
+_INCLUDES = re.compile(r"#\s*include|-include|-imacros")
+# PyTorch's other options, with the only values that describe what is done here. Any left out must be empty or false.
+_FIXED_OPTIONS = {"is_python_module": True, "with_pytorch_error_handling": True}
 
 
 def include_paths() -> list[str]:
@@ -77,6 +79,13 @@ def _fingerprint(compiler: list[str], parts: list[str]) -> str:
     return hashlib.sha256(repr(facts).encode() + headers).hexdigest()[:32]
 
 
+def _linked_files(flags: list[str]) -> list[Path]:
+    """The objects and archives that the flags name, whose code is copied into the library."""
+    folders = [flag[2:] or after for flag, after in zip(flags, [*flags[1:], ""], strict=False) if flag[:2] == "-L"]
+    archives = [Path(folder, f"lib{flag[2:]}.a") for flag in flags if flag[:2] == "-l" for folder in folders]
+    return [path for path in (*map(Path, flags), *archives) if os.path.isfile(path)]
+
+
 def _library(name: str, source: str, cflags: list[str], ldflags: list[str], folder: Path, verbose: bool) -> Path:
     """The compiled library, from the cache if it is there."""
     compiler = _compiler()
@@ -86,7 +95,8 @@ def _library(name: str, source: str, cflags: list[str], ldflags: list[str], fold
         Path(work, f"{name}.cpp").write_text(source, encoding="utf-8")
         main.write_text(f'{_PRELUDE}#include "{name}.cpp"\n', encoding="utf-8")
         parts = [name, source, *flags, *ldflags]
-        if _INCLUDES.search(source):  # other files have a say too
+        parts += [hashlib.sha256(path.read_bytes()).hexdigest() for path in _linked_files([*cflags, *ldflags])]
+        if _INCLUDES.search(" ".join([source, *cflags])):  # other files have a say too
             parts.append(_run([*compiler, *flags, "-E", "-P", "-w", str(main)], work, name).replace(work, ""))
         cached = folder / f"{name}-{_fingerprint(compiler, parts)}.so"
         if not cached.exists():
@@ -124,8 +134,9 @@ def load_inline(
             f"`{name}` is written against libtorch (it says `{found[0]}`), which rushlight does not have. "
             "Kernels here take `Dense`, `Strided` or `Accessor` operands: see docs/extending.md"
         )
-    if refused := [option for option, value in {"cuda_sources": cuda_sources, **unsupported}.items() if value]:
-        raise NotImplementedError(f"kernels are compiled for the CPU and loaded in one way, without {refused}")
+    options = {"cuda_sources": cuda_sources, **unsupported}
+    if refused := [key for key, value in options.items() if bool(value) != _FIXED_OPTIONS.get(key, False)]:
+        raise NotImplementedError(f"kernels are compiled for the CPU and loaded in one way, so leave out {refused}")
     if not name.isidentifier() or name == "_main":
         raise ValueError(f"the name of an extension must be an identifier, got {name!r}")
     if any(isinstance(extra, str) for extra in (extra_cflags, extra_ldflags, extra_include_paths)):
