@@ -319,6 +319,13 @@ def test_a_kernel_that_autograd_cannot_follow_raises_in_backward():
         rushlight.ops.shapes.hidden(leaf(rushlight)).sum().backward()
 
 
+def test_a_gradient_that_is_no_tensor_is_not_dropped():
+    operator = opaque(rushlight, lambda x: x * 2)
+    operator.register_autograd(lambda ctx, grad: grad.numpy() * 2)
+    with pytest.raises(TypeError, match="ndarray"):
+        operator(leaf(rushlight)).sum().backward()
+
+
 def test_our_own_kernels_cannot_be_replaced():
     with pytest.raises(NotImplementedError, match="aten::add"):
         rushlight.library.Library("aten", "IMPL").impl("add.Tensor", print, "CPU")
