@@ -194,3 +194,21 @@ def test_halves_accumulate_in_float32(dtype):
 
 def test_availability():
     assert amp.is_autocast_available("cpu") and not amp.is_autocast_available("meta")
+
+
+def test_one_object_serves_nested_blocks():
+    block = autocast("cpu")
+    with block, block:
+        assert product_dtype() is bfloat16
+    assert product_dtype() is float32
+
+
+def test_cast_inputs_reaches_into_dicts():
+    class Scale(rushlight.autograd.Function):
+        @staticmethod
+        @amp.custom_fwd(device_type="cpu", cast_inputs=float32)
+        def forward(ctx, parts):
+            return parts["value"] * 2
+
+    with autocast("cpu"):
+        assert Scale.apply({"value": ONES.bfloat16()}).dtype is float32

@@ -92,16 +92,18 @@ class autocast(Mode):
         else:
             self._enabled = enabled
         self._cache_enabled = _state.cache_enabled if cache_enabled is None else cache_enabled
+        self._outer: tuple[Any, ...] = ()  # the settings before each block, since one object may serve nested ones
 
     def __enter__(self) -> Any:
-        self._before = _state.enabled, _core.layers_on(), get_autocast_dtype(self.device), _state.cache_enabled
+        self._outer += ((_state.enabled, _core.layers_on(), get_autocast_dtype(self.device), _state.cache_enabled),)
         set_autocast_enabled(self.device, self._enabled)
         _state.dtypes[self.device], _state.cache_enabled = self.fast_dtype, self._cache_enabled
         _state.depth += 1
         return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        _state.enabled, layers_on, _state.dtypes[self.device], _state.cache_enabled = self._before
+        _state.enabled, layers_on, _state.dtypes[self.device], _state.cache_enabled = self._outer[-1]
+        self._outer = self._outer[:-1]
         layers.switch(layers.AUTOCAST, bool(layers_on & layers.AUTOCAST))
         _state.depth -= 1
         if not _state.depth:
@@ -121,6 +123,8 @@ def _cast(value: Any, dtype: DType | None) -> Any:
     """Converts the tensors in an argument to `dtype`, or else to their devices' lower precision."""
     if type(value) in (tuple, list):
         return type(value)(_cast(item, dtype) for item in value)
+    if type(value) is dict:
+        return {name: _cast(item, dtype) for name, item in value.items()}
     if not _is_castable(value):
         return value
     if dtype or not (_state.cache_enabled and value.requires_grad and value.is_leaf and value.dtype is _core.float32):
@@ -168,7 +172,7 @@ def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str, cast_
         enabled = is_autocast_enabled(device_type)
         ctx._autocast = autocast(device_type, enabled=enabled and cast_inputs is None)
         if enabled and cast_inputs is not None:
-            args, kwargs = _cast(args, cast_inputs), {name: _cast(value, cast_inputs) for name, value in kwargs.items()}
+            args, kwargs = _cast((args, kwargs), cast_inputs)
         with ctx._autocast.clone():
             return fwd(ctx, *args, **kwargs)
 
