@@ -133,6 +133,7 @@ def default_device(lib):
             lib.nn.Linear(1, 1).bias,
         ]
         made += [lib.ones_like(made[4]), made[4].new_ones(1), lib.as_tensor([1]), lib.eye(2)]
+        made += [lib.Tensor(2), lib.Tensor([1.0]), lib.FloatTensor([1.0]), lib.LongTensor(2, 3)]
         inside = lib.get_default_device()
     return [tensor.device for tensor in made], inside, lib.ones(1).device
 

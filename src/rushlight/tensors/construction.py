@@ -124,7 +124,8 @@ def asarray(
 
 
 def construct_legacy(dtype: DType, args: tuple[Any, ...], device: Any) -> Tensor:
-    """The old constructors: integers are sizes, and anything else is data."""
+    """The old constructors: integers are sizes, and anything else is data. They ignore the default device."""
+    device = _core.cpu if device is None else device
     if (
         len(args) != 1
         or isinstance(args[0], Size)
