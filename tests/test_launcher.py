@@ -59,6 +59,20 @@ def test_arguments_tracebacks_and_statuses_are_pythons(arguments, tmp_path):
     assert (ours.returncode, ours.stdout, ours.stderr) == (plain.returncode, plain.stdout, plain.stderr)
 
 
+def test_profiler_labels_and_opting_out_of_torch_function():
+    program = """
+import torch
+class Plain(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+@torch.autograd.profiler.record_function("outer")
+def double(x):
+    with torch.profiler.record_function("inner"):
+        return x * 2
+print(double(torch.ones(1).as_subclass(Plain)), double(3))
+"""
+    assert run("-c", program).stdout == "tensor([2.]) 6\n"
+
+
 def test_pythons_own_options_are_passed_on():
     command = [sys.executable, "-X", "utf8", "-Bmrushlight", "-c", "import sys; print(sys.orig_argv[1:4])"]
     assert subprocess.check_output(command, text=True) == "['-X', 'utf8', '-B']\n"

@@ -88,6 +88,8 @@ ALIASES: dict[str, dict[str, str]] = {
         "_get_tracing_state": "compat.private:hint",
         "_log_api_usage_once": "compat.private:hint",
     },
+    "autograd.profiler": {"record_function": "compat.private:record_function"},
+    "profiler": {"record_function": "compat.private:record_function"},
     "_dynamo.utils": {"is_compile_supported": "compat.private:is_compile_supported"},
     "jit": {"_overload_method": "compiler:allow_in_graph", "_script_if_tracing": "compiler:allow_in_graph"},
     "jit.annotations": {"List": "compat.private:BroadcastingList"}

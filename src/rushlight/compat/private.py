@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import rushlight
@@ -50,6 +51,12 @@ def hint(*args: object, **kwargs: object) -> None:
 def keep(*args: object, **kwargs: object) -> Callable[[Any], Any]:
     """A decorator, with any arguments, that prepares a function for an exporter and so changes nothing here."""
     return lambda function: function
+
+
+@contextlib.contextmanager
+def record_function(name: str, args: str | None = None) -> Iterator[None]:
+    """Labels a block, or a decorated function, for a profiler. With none running, that has no effect."""
+    yield
 
 
 def is_compile_supported(device_type: str) -> bool:
