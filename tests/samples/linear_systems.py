@@ -31,7 +31,7 @@ SAMPLES = [
             for upper in (False, True)
             for left, unit in ((True, False), (False, False), (True, True))
         ]
-        + [Call(T(0, 0), T(0, 2), upper=True), Call(regular(1, 1), T(2, 1, 2), upper=False)],
+        + [Call(T(0, 0), T(0, 2), upper=True), Call(T(1, 1), T(2, 1, 2), upper=False, unitriangular=True)],
         raises=[Call(T(2, 3), T(2, 2), upper=True), Call(T(2, 2), T(2), upper=True)],
     ),
     lapack(

@@ -30,16 +30,16 @@ def _system(matrix: Tensor, sides: Tensor, left: bool) -> tuple[Tensor, Tensor]:
     return (matrix, sides) if left else (matrix.mT, sides.mT)
 
 
-def _substitute(matrix: Tensor, sides: Tensor, upper: bool, unit: bool) -> Tensor:
+def _substitute(matrix: Tensor, sides: Tensor, upper: bool) -> Tensor:
     """Solves for the half of the unknowns that does not depend on the other, and then for the other."""
     size = matrix.shape[-1]
     if size <= 1:
-        return sides.clone() if unit or not size else sides / matrix
+        return sides / matrix.diagonal(0, -2, -1).unsqueeze(-1)
     head, tail = slice(size // 2), slice(size // 2, size)
     first, second = (tail, head) if upper else (head, tail)
-    known = _substitute(matrix[..., first, first], sides[..., first, :], upper, unit)
+    known = _substitute(matrix[..., first, first], sides[..., first, :], upper)
     rest = sides[..., second, :] - matrix[..., second, first] @ known
-    halves = [known, _substitute(matrix[..., second, second], rest, upper, unit)]
+    halves = [known, _substitute(matrix[..., second, second], rest, upper)]
     return ops.cat(halves[::-1] if upper else halves, -2)
 
 
@@ -48,7 +48,10 @@ def linalg_solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """`solve`, reading only one triangle of the matrix, and with `unitriangular` taking its diagonal for ones."""
-    solution = _substitute(*_system(input, B, left), upper == left, unitriangular)
+    matrix, sides = _system(input, B, left)
+    if unitriangular:
+        matrix = matrix.diagonal_scatter(matrix.new_ones(matrix.shape[:-1]), 0, -2, -1)
+    solution = _substitute(matrix, sides, upper == left)
     return solution if left else solution.mT
 
 
