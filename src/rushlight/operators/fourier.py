@@ -8,8 +8,6 @@ from typing import Unpack
 from rushlight.declare import Ints, Options, Tensor, composite, get_default_dtype, ops, output, primitive, wrap_dim
 from rushlight.operators._host import store_array
 
-_Sizes = tuple[int, ...]
-
 
 def _by_numpy(name: str, input: Tensor, dim: int, count: int, length: int, real: bool = False) -> Tensor:
     """NumPy's transform of `count` points, whose result has `length` elements along `dim`."""
@@ -31,7 +29,7 @@ def _resized(input: Tensor, dim: int, length: int) -> Tensor:
     return ops.pad(input, (0, 0) * (input.ndim - 1 - dim) + (0, length - input.shape[dim]))
 
 
-@primitive(forms="", grads={"input": lambda grad, dim, inverse: dft(grad, dim, not inverse)})
+@primitive(forms="", grads={"input": lambda grad, dim, inverse: ops.dft(grad, dim, not inverse)})
 def dft(input: Tensor, dim: int, inverse: bool) -> Tensor:
     """Every frequency of a signal."""
     return _by_numpy("ifft" if inverse else "fft", input, dim, input.shape[dim], input.shape[dim])
@@ -58,7 +56,7 @@ def real_inverse_dft(input: Tensor, dim: int, count: int) -> Tensor:
     return _by_numpy("irfft", input, dim, count, count, real=True)
 
 
-def _plan(input: Tensor, sizes: _Sizes | None, dims: _Sizes | None, to_real: bool = False) -> dict[int, int]:
+def _plan(input: Tensor, sizes: Ints | None, dims: Ints | None, to_real: bool = False) -> dict[int, int]:
     """The number of points along each dimension that is transformed."""
     if dims is None:
         dims = tuple(range(-(input.ndim if sizes is None else len(sizes)), 0))
@@ -100,7 +98,7 @@ def _scaled(result: Tensor, count: int, norm: str | None, inverse: bool) -> Tens
     return result / count if (norm == "forward") != inverse else result
 
 
-def _complex(input: Tensor, sizes: _Sizes | None, dims: _Sizes | None, norm: str | None, inverse: bool) -> Tensor:
+def _complex(input: Tensor, sizes: Ints | None, dims: Ints | None, norm: str | None, inverse: bool) -> Tensor:
     signal, plan = _inexact(input), _plan(input, sizes, dims)
     result = _along_each(signal, plan, inverse) if plan else signal.to(signal.dtype.to_complex(), copy=True)
     return _scaled(result, math.prod(plan.values()), norm, inverse)
@@ -112,7 +110,7 @@ def _take_last(plan: dict[int, int]) -> tuple[int, int]:
     return plan.popitem()
 
 
-def _from_real(input: Tensor, sizes: _Sizes | None, dims: _Sizes | None, norm: str | None, inverse: bool) -> Tensor:
+def _from_real(input: Tensor, sizes: Ints | None, dims: Ints | None, norm: str | None, inverse: bool) -> Tensor:
     if input.is_complex():
         raise RuntimeError(f"expected a real signal, got {input.dtype}")
     plan = _plan(input, sizes, dims)
@@ -121,14 +119,14 @@ def _from_real(input: Tensor, sizes: _Sizes | None, dims: _Sizes | None, norm: s
     return _scaled(result.conj_physical() if inverse else result, count * math.prod(plan.values()), norm, inverse)
 
 
-def _to_real(input: Tensor, sizes: _Sizes | None, dims: _Sizes | None, norm: str | None, inverse: bool) -> Tensor:
+def _to_real(input: Tensor, sizes: Ints | None, dims: Ints | None, norm: str | None, inverse: bool) -> Tensor:
     signal, plan = _inexact(input), _plan(input, sizes, dims, to_real=True)
     dim, count = _take_last(plan)
     half = _along_each(_resized(signal if inverse else signal.conj(), dim, count // 2 + 1), plan, True)
     return _scaled(real_inverse_dft(half, dim, count), count * math.prod(plan.values()), norm, inverse)
 
 
-def _one(n: int | None) -> _Sizes | None:
+def _one(n: int | None) -> Ints | None:
     if n is not None and n < 1:
         raise RuntimeError(f"expected at least one point, got {n}")
     return None if n is None else (n,)
@@ -242,7 +240,7 @@ def fft_ihfftn(input: Tensor, s: Ints | None = None, dim: Ints | None = None, no
     return _from_real(input, s, dim, norm, inverse=True)
 
 
-def _shifted(input: Tensor, dims: _Sizes | None, sign: int) -> Tensor:
+def _shifted(input: Tensor, dims: Ints | None, sign: int) -> Tensor:
     dims = tuple(range(input.ndim)) if dims is None else dims
     return input.roll([sign * (input.size(dim) // 2) for dim in dims], dims)
 
