@@ -155,8 +155,10 @@ def test_data_parallel_honours_or_refuses_its_devices():
     assert nn.DataParallel(nn.Linear(2, 3), ["meta"])(rushlight.ones(2)).is_meta
     moved = nn.DataParallel(nn.Linear(2, 3), output_device="meta")
     assert moved(rushlight.ones(2)).is_meta and not moved.module.weight.is_meta
-    with pytest.raises(RuntimeError, match="no device 0"):
-        nn.DataParallel(nn.Identity(), [0, 1])
+    with pytest.warns(UserWarning, match="no GPUs"):
+        assert nn.DataParallel(nn.Identity(), [0, 1])(rushlight.ones(2)).is_cpu
+    with pytest.raises(RuntimeError, match="no device 'cuda:0'"):
+        nn.DataParallel(nn.Identity(), ["cuda:0"])
     with pytest.raises(NotImplementedError, match="one device"):
         nn.DataParallel(nn.Identity(), ["cpu", "meta"])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,6 +36,9 @@ class DataParallel(Module):
         self, module: Module, device_ids: Sequence[Any] | None = None, output_device: Any = None, dim: int = 0
     ) -> None:
         super().__init__()
+        if device_ids and all(isinstance(device, int) for device in device_ids) and not rushlight.cuda.is_available():
+            warnings.warn(f"there are no GPUs {list(device_ids)}, so the module runs where it lies", stacklevel=2)
+            device_ids = output_device = None
         self.device_ids = [_available(device) for device in device_ids or ()]
         if len(self.device_ids) > 1:
             raise NotImplementedError(f"DataParallel runs on one device, got {len(self.device_ids)}")
