@@ -109,7 +109,7 @@ def read_wrapper(tensor: Tensor) -> Tensor:
         raise RuntimeError(f"the elements of a {type(tensor).__name__} cannot be read; unwrap it first")
     with layers.Off(_ABOVE | layers.OBSERVERS):
         plain = ops.empty(tensor.shape, dtype=tensor.dtype, device=_core.cpu)
-    value = _offer(namespaces.ops.aten._local_scalar_dense.default, (tensor,), {})
+    value = _offer(namespaces.ops.aten._local_scalar_dense._overloads["default"], (tensor,), {})
     with layers.Off(_ABOVE | layers.OBSERVERS):
         return plain.fill_(value)
 

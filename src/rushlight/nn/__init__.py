@@ -9,26 +9,25 @@ from rushlight.nn import functional, init, modules
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
-__all__ = [
-    "Buffer",
-    "DataParallel",
-    "Module",
-    "Parameter",
-    "UninitializedBuffer",
-    "UninitializedParameter",
-    "functional",
-    "init",
-    "utils",
-]
-__all__ += modules.__all__
-
 if TYPE_CHECKING:
     from rushlight.nn import utils
     from rushlight.nn.modules import *
     from rushlight.nn.parallel import DataParallel
 else:
+    # Type checkers cannot read a computed __all__, and would pass on none of the layers.
+    __all__ = [
+        "Buffer",
+        "DataParallel",
+        "Module",
+        "Parameter",
+        "UninitializedBuffer",
+        "UninitializedParameter",
+        "functional",
+        "init",
+        "utils",
+    ]
+    __all__ += modules.__all__
     __getattr__ = submodule_loader(__name__, dict.fromkeys(modules.__all__, ".modules") | {"DataParallel": ".parallel"})
 
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

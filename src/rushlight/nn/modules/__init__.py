@@ -82,11 +82,10 @@ _FAMILIES = {
 }
 _HOMES = {name: f".{family}" for family, names in _FAMILIES.items() for name in names.split()}
 
-__all__ = sorted(_HOMES)
-
 if not TYPE_CHECKING:
+    # Type checkers cannot read a computed __all__, and would pass on none of the layers.
+    __all__ = sorted(_HOMES)
     __getattr__ = submodule_loader(__name__, _HOMES)
 
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
