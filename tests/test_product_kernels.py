@@ -53,6 +53,8 @@ def assert_equal(tensor, expected):
         (19, 1100, 17),
         (4, 3, 6),
         (5, 9, 8300),
+        (3, 2, 16390),
+        (4, 1, 16385),
         (103, 70, 1062),
     ],
 )
@@ -110,6 +112,7 @@ def results_and_gradients(function, *arrays, dtype="float32", layout="rows"):
     [
         (rushlight.matmul, [(50, 700), (700, 300)]),
         (F.linear, [(5, 700), (300, 700)]),
+        (F.linear, [(20001, 9), (7, 9)]),
         (F.scaled_dot_product_attention, [(2, 2, 150, 20)] * 3),
         (F.conv2d, [(3, 70, 23, 40), (20, 70, 3, 3)]),
         (lambda x, w: F.conv2d(x, w, groups=20), [(3, 20, 9, 9), (20, 1, 3, 3)]),

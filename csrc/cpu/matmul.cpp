@@ -75,7 +75,8 @@ bool pairs_up(const Matrix& m) { return m.row_stride == 1 ? m.column_stride % 2 
 Matrix as_pairs(const Matrix& m) { return {m.data, ScalarType::Float32, 1, m.column_stride / 2}; }
 
 // Interleaves each two contiguous rows, into panels that are `spacing` apart.
-Panels<float> interleave(float* to, int64_t pitch, int64_t spacing, const Matrix from, int64_t pairs, int64_t columns) {
+[[maybe_unused]] Panels<float> interleave(float* to, int64_t pitch, int64_t spacing, const Matrix from, int64_t pairs,
+                                          int64_t columns) {
   for (int64_t k = 0; k < pairs; ++k) {
     for (int64_t first = 0; first < columns; first += kPanel<float>) {
       const uint16_t *even = from.items<uint16_t>() + 2 * k * from.row_stride + first, *odd = even + from.row_stride;
@@ -181,6 +182,28 @@ void multiply_small(Product product, const Plan& plan, Odometer<3>& offsets, int
   }
 }
 
+// A few results of great depth give threads nothing to share but the depth, which is cut the same for any number.
+template <class T>
+void multiply_deep(const Product& product, const Plan& plan) {
+  constexpr int64_t kParts = 8;
+  const Extent extent = product.extent;
+  const int64_t size = extent.rows * extent.columns, pitch = round_up(size, 32);
+  const int64_t share = round_up(ceil_div(extent.depth, kParts), 16);
+  const Scratch<T> sums(kParts * pitch);
+  parallel_for(kParts, grain_for(share * size / 4), [&](int64_t part, int64_t end) {
+    for (; part < end; ++part) {
+      const int64_t k = part * share;
+      const Matrix out(&sums[part * pitch], extent.columns),
+          bias = part ? Matrix(nullptr, out.type, 0, 1) : product.bias;
+      const Extent own{extent.rows, extent.columns, std::min(share, extent.depth - k)};
+      multiply_block<T>({out, product.a.from(0, k), product.b.from(k, 0), bias, own}, plan);
+    }
+  });
+  for (int64_t part = 1; part < kParts; ++part)
+    for (int64_t i = 0; i < size; ++i) sums[i] += sums[part * pitch + i];
+  std::memcpy(const_cast<char*>(product.out.data), sums.data(), size * sizeof(T));
+}
+
 // A real product of twice the depth and width: the real part of each left element meets `b`, and its other part `i b`.
 template <class T>
 void multiply_complex(const Product& product, const Plan& plan) {
@@ -247,11 +270,14 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
   }
   const Ints batch = out.shape().first(out.ndim - 2);
   const int64_t matrices = product(batch);
+  const bool plain_floats = out.type == ScalarType::Float32 || out.type == ScalarType::Float64;
+  if (plain_floats && matrices == 1 && rows * columns <= 4096 && depth >= 16384)
+    return (out.item_size == 4 ? multiply_deep<float> : multiply_deep<double>)(first, plan);
   if (matrices == 1 && rows * columns * cost <= kGrain && !tiny_chunks) return run(first, plan);
 
   const bool in_place = plan.method == Method::kDirect || (plan.method == Method::kInner && first.a.column_stride == 1);
-  if ((out.type == ScalarType::Float32 || out.type == ScalarType::Float64) && matrices > 1 && in_place && depth &&
-      rows * columns * depth <= 4096 && (!bias || first.bias.column_stride == 1 || columns == 1)) {
+  if (plain_floats && matrices > 1 && in_place && depth && rows * columns * depth <= 4096 &&
+      (!bias || first.bias.column_stride == 1 || columns == 1)) {
     return parallel_for(matrices, grain_for(rows * columns * cost + 32), [&](int64_t begin, int64_t end) {
       Odometer<3> offsets(batch, {a.strides, b.strides, bias ? bias.strides : a.strides}, begin);
       (out.item_size == 4 ? multiply_small<float> : multiply_small<double>)(product_at(begin, 0, 0, 0), plan, offsets,
