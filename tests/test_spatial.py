@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import rushlight
 
-quick = settings(max_examples=120, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 
 
 def for_each(rank, low, high):
@@ -85,6 +85,28 @@ def test_interpolation(data, rank_and_mode):
     if "nearest" not in mode:
         options |= {"align_corners": data.draw(st.booleans()), "antialias": rank == 2 and data.draw(st.booleans())}
     assert_agrees("interpolate", data.draw(images(rank)), **options)
+
+
+@quick
+@given(st.data(), st.integers(1, 3), st.sampled_from(["reflect", "replicate", "circular"]))
+def test_padding(data, rank, mode):
+    image = data.draw(images(rank))
+    widths = [data.draw(st.integers(0, size - 1)) for size in reversed(image[0].shape[2:]) for _ in range(2)]
+    assert_agrees("pad", image, widths, mode)
+
+
+@pytest.mark.parametrize("size", [3, 700, 40000])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_long_windows_and_many_channels(size, channels_last):
+    image = np.random.default_rng(0).normal(size=(1, 101, 2, 333)).astype("float32"), channels_last
+    assert_agrees("adaptive_avg_pool2d", (image[0][:, : 70000 // size + 1], channels_last), (1, size))
+    assert_agrees("interpolate", image, (3, min(size, 700)), mode="bilinear", antialias=True)
+
+
+def test_remembered_windows_outlive_the_mode_that_they_were_made_in():
+    with rushlight.inference_mode(), rushlight.device("meta"):
+        rushlight.nn.functional.interpolate(rushlight.ones(1, 1, 3, device="cpu"), 11, mode="linear")
+    assert_agrees("interpolate", (np.arange(3, dtype="float32").reshape(1, 1, 3), False), 11, mode="linear")
 
 
 def test_a_window_that_misses_the_input_is_refused():

@@ -66,33 +66,32 @@ Vector<T> load_spaced(const T* items, int64_t total, int64_t offset, int64_t str
   return stride == 1 ? low : __builtin_shufflevector(low, simd::load(items + offset + simd::kLanes<T>), (2 * lane)...);
 }
 
-// Operands are [planes, depth, height, width, channels]. A vector holds neighbouring channels, or, where there is only
-// one, neighbouring windows. `indices` is optional.
+// The shapes `from` and `to` are [planes, depth, height, width, channels]. A vector holds neighbouring channels, or,
+// where there is only one, neighbouring windows. `indices` is optional.
 template <class T>
-void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Ints kernel, Ints stride, Ints padding,
-              Ints dilation) {
+void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Ints from, Ints to, Ints kernel,
+              Ints stride, Ints padding, Ints dilation) {
   using Index = typename Winners<T>::Index;
   constexpr int kLanes = simd::kLanes<T>;
-  require(values.ndim == 5 && input.ndim == 5 && values.size(0) == input.size(0) && values.size(4) == input.size(4) &&
+  require(from.size() == 5 && to.size() == 5 && from[0] == to[0] && from[4] == to[4] &&
+              product(from) == input.numel() && product(to) == values.numel() &&
               (!indices || indices.numel() == values.numel()),
           "cannot pool shape ", input.shape(), " into ", values.shape());
   for (Ints sizes : {kernel, stride, padding, dilation})
     require(sizes.size() == 3 && std::ranges::min(sizes) >= 0 && std::ranges::max(sizes) <= INT32_MAX,
             "expected three window sizes from 0 to 2^31, got ", sizes);
   if (!values.numel()) return;
-  const int64_t total = input.numel(), area = product(input.shape().subspan(1, 3)), channels = input.size(4);
+  const int64_t total = input.numel(), area = product(from.subspan(1, 3)), channels = from[4];
   require(area > 0 && area <= INT32_MAX, "expected a plane of 1 to 2^31 elements, got ", area);
   require(std::ranges::min(stride) > 0 && std::ranges::min(dilation) > 0, "strides and dilations must be positive");
-  const auto axis = [&](int i) {
-    return Axis{input.size(i + 1), values.size(i + 1), kernel[i], stride[i], padding[i], dilation[i]};
-  };
+  const auto axis = [&](int i) { return Axis{from[i + 1], to[i + 1], kernel[i], stride[i], padding[i], dilation[i]}; };
   const Axis depth = axis(0), height = axis(1), width = axis(2);
-  const int64_t rows = input.size(0) * depth.count * height.count;
+  const int64_t rows = from[0] * depth.count * height.count;
 
   parallel_for(rows, grain_for(total / rows), [=](int64_t begin, int64_t end) {
     Vector<Index> spacing;
     for (int lane = 0; lane < kLanes; ++lane) spacing[lane] = lane * width.stride;
-    const int64_t counts[] = {input.size(0), depth.count, height.count}, steps[] = {area, 0, 0};
+    const int64_t counts[] = {from[0], depth.count, height.count}, steps[] = {area, 0, 0};
     Odometer<1> at(counts, {steps}, begin);
     for (int64_t row = begin; row < end; ++row, at.advance()) {
       const int64_t plane = at[0];

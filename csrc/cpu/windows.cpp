@@ -1,95 +1,158 @@
-// Weighted sums over windows along one dimension, and the transpose of that. Average pooling and every kind of
-// interpolation are these, applied to each spatial dimension in turn.
+// Weighted sums over windows in up to three dimensions. Average pooling, every kind of interpolation and the
+// derivatives of both are these. The input rows under a row of windows are first summed into one.
 #include "cpu/kernel.h"
+#include "cpu/odometer.h"
 #include "cpu/parallel.h"
+#include "cpu/scratch.h"
 #include "cpu/simd.h"
 
 namespace rushlight::cpu {
 namespace {
 
-// Window `i` covers the positions from `starts[i]` to below `stops[i]`; those beyond an end stand for that end.
-// `weights` is optional, with a row for each window.
+using simd::Vector, simd::kLanes, simd::load_partial, simd::store_partial;
+template <class T>
+using Bounds = Dense<const simd::Index<T>>;
+
+// The windows along one dimension. `bounds` is a row of starts and a row of lengths; without it the dimension stays as
+// it is. `weights` is optional, with a row for each place in a window.
 template <class T>
 struct Windows {
-  const int64_t *starts, *stops;
-  const T* weights;
-  int64_t taps, size;
-
-  void for_each_tap(int64_t i, auto visit) const {
-    for (int64_t start = starts[i], length = stops[i] - start, tap = 0; tap < length; ++tap)
-      visit(std::clamp<int64_t>(start + tap, 0, size - 1), weights ? weights[i * taps + tap] : T(1));
+  Windows(int64_t size, const Bounds<T>& bounds, const Dense<const T>& weights)
+      : size(size), count(bounds ? bounds.numel() / 2 : size), starts(bounds.items()), weights(weights.items()) {
+    bool inside = true;
+    for (int64_t i = 0; starts && i < count; ++i) {
+      inside &= (start(i) >= 0) & (length(i) >= 0) & (length(i) <= size - start(i));
+      longest = std::max(longest, length(i));
+    }
+    require(inside && (!weights || weights.numel() >= longest * count), "the windows do not fit a length of ", size);
   }
+
+  int64_t start(int64_t i) const { return starts ? starts[i] : i; }
+  int64_t length(int64_t i) const { return starts ? starts[count + i] : 1; }
+  T weight(int64_t i, int64_t tap) const { return weights ? weights[tap * count + i] : 1; }
+
+  int64_t size, count, longest = 1;
+  const simd::Index<T>* starts;
+  const T* weights;
 };
 
-// `line` is [outer, size, inner] and `sums` is [outer, windows, inner]. Each call of `body(windows, line offset, sums
-// offset, width)` is for its own stretch of the inner dimension.
+// Sums runs of `width` elements, which `for_each_run(visit)` gives with their weights. Sums start from -0, unless there
+// is nothing to add, so that a lone element keeps its sign.
 template <class T>
-void for_each_stretch(const Operand& line, const Operand& sums, const Dense<const int64_t>& starts,
-                      const Dense<const int64_t>& stops, const Dense<const T>& weights, auto body) {
-  constexpr int64_t kStretch = 256;
-  require(line.ndim == 3 && sums.ndim == 3 && line.size(0) == sums.size(0) && line.size(2) == sums.size(2) &&
-              line.size(1) > 0 && starts.numel() == sums.size(1) && stops.numel() == sums.size(1) &&
-              (!weights || (weights.ndim == 2 && weights.size(0) == sums.size(1))),
-          "the windows do not lead from shape ", line.shape(), " to ", sums.shape());
-  const int64_t size = line.size(1), count = sums.size(1), inner = line.size(2);
-  const Windows<T> windows{starts.items(), stops.items(), weights.items(), weights ? weights.size(1) : size, size};
-  for (int64_t i = 0; i < count; ++i) require(stops[i] - starts[i] <= windows.taps, "window ", i, " is too long");
-  const int64_t stretches = ceil_div(inner, kStretch);
-  const int64_t grain = grain_for((size + count) * std::clamp<int64_t>(inner, 4, kStretch));
-  parallel_for(line.size(0) * stretches, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t outer = task / stretches, first = task % stretches * kStretch;
-      body(windows, outer * size * inner + first, outer * count * inner + first, std::min(kStretch, inner - first));
-    }
-  });
+[[gnu::always_inline]] inline void sum_runs(T* out, int64_t width, bool empty, T divisor, auto for_each_run) {
+  int64_t at = 0;
+  const auto step = [&]<int kVectors>(int lanes) __attribute__((always_inline)) {
+    Vector<T> sums[kVectors];
+    for (Vector<T>& sum : sums) sum = simd::broadcast<T>(empty ? 0.0 : -0.0);
+    for_each_run([&](const T* run, T weight) __attribute__((always_inline)) {
+      for (int i = 0; i < kVectors; ++i)
+        sums[i] += (kVectors > 1 ? simd::load(run + at + i * kLanes<T>) : load_partial(run + at, lanes)) * weight;
+    });
+    for (int i = 0; divisor != 1 && i < kVectors; ++i) sums[i] /= divisor;
+    if (kVectors == 1) store_partial(out + at, sums[0], lanes);
+    for (int i = 0; kVectors > 1 && i < kVectors; ++i) simd::store(out + at + i * kLanes<T>, sums[i]);
+    at += kVectors * kLanes<T>;
+  };
+  while (at + 4 * kLanes<T> <= width) step.template operator()<4>(0);
+  if (at + 2 * kLanes<T> <= width) step.template operator()<2>(0);
+  while (at < width) step.template operator()<1>(std::min<int64_t>(kLanes<T>, width - at));
 }
 
 template <class T>
-void window_sums(Dense<T> out, Dense<const T> input, Dense<const int64_t> starts, Dense<const int64_t> stops,
-                 Dense<const T> weights) {
-  for_each_stretch(input, out, starts, stops, weights, [&](Windows<T> windows, int64_t from, int64_t to, int width) {
-    const int64_t count = out.size(1), inner = out.size(2);
-    const T* line = &input[from];
-    T* sums = &out[to];
-    for (int64_t i = 0; inner == 1 && i < count; ++i) {
-      Wide<T> sum = -0.0;
-      windows.for_each_tap(i, [&](int64_t position, T weight) { sum += line[position] * weight; });
-      sums[i] = sum;
-    }
-    for (int64_t i = 0; inner > 1 && i < count; ++i) {
-      for (int lane = 0; lane < width; lane += simd::kLanes<T>) {
-        const int lanes = std::min(simd::kLanes<T>, width - lane);
-        simd::Vector<T> sum = simd::broadcast<T>(-0.0);
-        windows.for_each_tap(i, [&](int64_t position, T weight) {
-          sum += simd::load_partial(line + position * inner + lane, lanes) * weight;
-        });
-        simd::store_partial(sums + i * inner + lane, sum, lanes);
+void sum_channels(T* out, const T* row, const Windows<T> windows, int64_t channels, T divisor) {
+  for (int64_t i = 0; i < windows.count; ++i) {
+    const int64_t start = windows.start(i), length = windows.length(i);
+    sum_runs(out + i * channels, channels, !length, divisor, [&](auto visit) __attribute__((always_inline)) {
+      for (int64_t tap = 0; tap < length; ++tap) visit(row + (start + tap) * channels, windows.weight(i, tap));
+    });
+  }
+}
+
+// A vector holds neighbouring windows, if they start close enough to be picked out of two vectors of the row.
+// Then `bases` has the first of their starts, and otherwise -1.
+template <class T>
+void sum_elements(T* out, const T* row, int64_t readable, const Windows<T>& windows, const int64_t* bases, T divisor) {
+  for (int64_t i = 0; i < windows.count; i += kLanes<T>) {
+    const int lanes = std::min<int64_t>(kLanes<T>, windows.count - i);
+    const int64_t base = *bases++;
+    if (base < 0) {
+      for (int64_t j = i; j < i + lanes; ++j) {
+        const T* first = row + windows.start(j);
+        const int64_t length = windows.length(j), whole = windows.weights ? 0 : length - length % kLanes<Wide<T>>;
+        Wide<T> sum = length ? -0.0 : 0.0, sums[kLanes<Wide<T>>] = {};
+        for (int64_t tap = 0; tap < whole; tap += std::size(sums))
+          for (size_t lane = 0; lane < std::size(sums); ++lane) sums[lane] += first[tap + lane];
+        if (whole) sum = simd::sum(simd::load(sums));
+        for (int64_t tap = whole; tap < length; ++tap) sum += first[tap] * windows.weight(j, tap);
+        out[j] = divisor == 1 ? sum : sum / divisor;
       }
+      continue;
+    }
+    // Masked loads are slow on some processors, so they are kept for the ends of the tensors.
+    const auto read = [](const auto* from, int64_t left) {
+      if (left >= kLanes<T>) [[likely]]
+        return simd::load(from);
+      return load_partial(from, std::max<int64_t>(left, 0));
+    };
+    const auto picks = read(windows.starts + i, 2 * windows.count - i) - simd::Index<T>(base);
+    const auto lengths = read(windows.starts + windows.count + i, lanes);
+    Vector<T> sum = lengths > 0 ? simd::broadcast<T>(-0.0) : Vector<T>{};
+    for (int64_t tap = 0, at = base; tap < windows.longest; ++tap, ++at) {
+      Vector<T> terms =
+          simd::shuffle(read(row + at, readable - at), read(row + at + kLanes<T>, readable - at - kLanes<T>), picks);
+      if (windows.weights) terms *= read(windows.weights + tap * windows.count + i, lanes);
+      sum = lengths > simd::Index<T>(tap) ? sum + terms : sum;
+    }
+    if (divisor != 1) sum /= divisor;
+    lanes == kLanes<T> ? simd::store(out + i, sum) : store_partial(out + i, sum, lanes);
+  }
+}
+
+// `sizes` is the input's, as [planes, depth, height, width, channels].
+template <class T>
+void window_sums(Dense<T> out, Dense<const T> input, Ints sizes, int64_t divisor, Bounds<T> z_bounds,
+                 Dense<const T> z_weights, Bounds<T> y_bounds, Dense<const T> y_weights, Bounds<T> x_bounds,
+                 Dense<const T> x_weights) {
+  require(sizes.size() == 5 && product(sizes) == input.numel() && divisor, "cannot take the input as ", sizes);
+  const Windows<T> zs(sizes[1], z_bounds, z_weights), ys(sizes[2], y_bounds, y_weights);
+  const Windows<T> xs(sizes[3], x_bounds, x_weights);
+  const int64_t counts[] = {sizes[0], zs.count, ys.count}, rows = product(counts), channels = sizes[4];
+  const int64_t width = xs.size * channels, out_width = xs.count * channels, total = input.numel();
+  require(out.numel() == rows * out_width, "the windows do not lead to shape ", out.shape());
+  if (!out.numel()) return;
+  const Scratch<int64_t> bases(ceil_div(xs.count, kLanes<T>));
+  for (int64_t i = 0; xs.starts && channels == 1 && i < xs.count; i += kLanes<T>) {
+    const auto [least, most] =
+        std::ranges::minmax(std::span(xs.starts + i, std::min<int64_t>(kLanes<T>, xs.count - i)));
+    bases[i / kLanes<T>] = xs.longest <= 32 && most - least < 2 * kLanes<T> ? least : -1;
+  }
+  parallel_for(rows, grain_for(width * zs.longest * ys.longest + out_width), [&](int64_t begin, int64_t end) {
+    const Scratch<T> room(width + 2 * kLanes<T>);
+    const int64_t steps[] = {zs.size * ys.size * width, 0, 0};
+    Odometer<1> at(counts, {steps}, begin);
+    for (int64_t number = begin; number < end; ++number, at.advance()) {
+      const int64_t z = at.position(1), y = at.position(2), deep = zs.length(z), high = ys.length(y);
+      const T* row = &input[at[0] + (zs.start(z) * ys.size + ys.start(y)) * width];
+      int64_t readable = input.items() + total - row;
+      if (deep * high != 1 || zs.weights || ys.weights) {
+        sum_runs<T>(room.data(), width, !deep || !high, 1, [&](auto visit) __attribute__((always_inline)) {
+          for (int64_t i = 0; i < deep; ++i)
+            for (int64_t j = 0; j < high; ++j)
+              visit(row + (i * ys.size + j) * width, zs.weight(z, i) * ys.weight(y, j));
+        });
+        row = room.data();
+        readable = width + 2 * kLanes<T>;
+      }
+      if (!xs.starts)
+        sum_runs<T>(&out[number * out_width], width, false, divisor, [=](auto visit) { visit(row, 1); });
+      else if (channels == 1)
+        sum_elements<T>(&out[number * out_width], row, readable, xs, bases.data(), divisor);
+      else
+        sum_channels<T>(&out[number * out_width], row, xs, channels, divisor);
     }
   });
 }
 RL_KERNEL(window_sums, Reals);
-
-template <class T>
-void window_spread(Dense<T> out, Dense<const T> input, Dense<const int64_t> starts, Dense<const int64_t> stops,
-                   Dense<const T> weights) {
-  for_each_stretch(out, input, starts, stops, weights, [&](Windows<T> windows, int64_t to, int64_t from, int width) {
-    const int64_t count = input.size(1), inner = input.size(2);
-    const T* sums = &input[from];
-    T* line = &out[to];
-    if (inner == width) std::fill_n(line, windows.size * inner, 0);
-    for (int64_t i = 0; inner != width && i < windows.size; ++i) std::fill_n(line + i * inner, width, 0);
-    for (int64_t i = 0; inner == 1 && i < count; ++i)
-      windows.for_each_tap(i, [&, sum = sums[i]](int64_t position, T weight) { line[position] += sum * weight; });
-    for (int64_t i = 0; inner > 1 && i < count; ++i) {
-      windows.for_each_tap(i, [&](int64_t position, T weight) {
-#pragma omp simd
-        for (int lane = 0; lane < width; ++lane) line[position * inner + lane] += sums[i * inner + lane] * weight;
-      });
-    }
-  });
-}
-RL_KERNEL(window_spread, Floats);
 
 }  // namespace
 }  // namespace rushlight::cpu

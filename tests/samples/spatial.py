@@ -78,7 +78,7 @@ AVERAGE_POOLING = [
     functional(
         "avg_pool1d",
         [Call(T(2, 9), 2), Call(T(1, 2, 8), 3, 2, 1, True, False)],
-        covers=["window_sums", "window_spread"],
+        covers=["window_sums"],
     ),
     functional(
         "avg_pool2d",

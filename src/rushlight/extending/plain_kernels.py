@@ -151,29 +151,20 @@ def nonzero(out: Tensor, mask: Tensor) -> None:
         slots = slots // mask.shape[dim]
 
 
-def _window_taps(starts: Tensor, stops: Tensor, weights: Tensor | None, size: int) -> Iterator[tuple[Any, ...]]:
-    """For each tap: its position in every window, which windows have it, and its weights."""
-    for tap in range(int((stops - starts).max()) if starts.numel() else 0):
-        factor = 1 if weights is None else _widened(weights[:, tap, None])
-        yield (starts + tap).clamp(0, size - 1), (starts + tap < stops).unsqueeze(1), factor
-
-
 @plain_kernel
-def window_sums(out: Tensor, input: Tensor, starts: Tensor, stops: Tensor, weights: Tensor | None) -> None:
-    lines = _widened(input)
-    sums = lines.new_zeros(out.shape)
-    for positions, present, factor in _window_taps(starts, stops, weights, input.shape[1]):
-        sums += ops.where(present, lines.index_select(1, positions) * factor, 0)
-    out.copy_(sums)
-
-
-@plain_kernel
-def window_spread(out: Tensor, input: Tensor, starts: Tensor, stops: Tensor, weights: Tensor | None) -> None:
-    sums = _widened(input)
-    lines = sums.new_zeros(out.shape)
-    for positions, present, factor in _window_taps(starts, stops, weights, out.shape[1]):
-        lines.index_add_(1, positions, ops.where(present, sums * factor, 0))
-    out.copy_(lines)
+def window_sums(out: Tensor, input: Tensor, sizes: Ints, divisor: int, *tables: Tensor | None) -> None:
+    sums = _widened(input).reshape(sizes)
+    for dim, bounds, weights in zip((1, 2, 3), tables[::2], tables[1::2], strict=True):
+        if bounds is None:
+            continue
+        starts, lengths = bounds
+        lines = sums.transpose(dim, -1)
+        sums = lines.new_zeros(*lines.shape[:-1], len(starts))
+        for tap in range(int(lengths.max()) if lines.numel() and len(starts) else 0):
+            terms = lines.index_select(-1, (starts + tap).clamp_max(sizes[dim] - 1))
+            sums += ops.where(tap < lengths, terms if weights is None else terms * weights[tap], 0)
+        sums = sums.transpose(dim, -1)
+    _deliver(out, sums.div(divisor, rounding_mode=None if sums.is_floating_point() else "trunc"))
 
 
 def _pooling_windows(
@@ -189,10 +180,10 @@ def _pooling_windows(
 
 
 @plain_kernel
-def max_pool(values: Tensor, indices: Tensor | None, input: Tensor, *geometry: Ints) -> None:
+def max_pool(values: Tensor, indices: Tensor | None, input: Tensor, from_: Ints, to: Ints, *geometry: Ints) -> None:
     if not values.numel():
         return
-    sizes, counts = input.shape[1:4], values.shape[1:4]
+    input, sizes, counts = input.reshape(from_), from_[1:4], to[1:4]
     places: Any = 0
     inside: Any = True
     for axis, (size, count, *window) in enumerate(zip(sizes, counts, *geometry, strict=True)):

@@ -3,19 +3,43 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 from rushlight.declare import Ints, Tensor, composite, int64, ops
-from rushlight.operators.windows import (
-    Pooling,
-    adaptive_sizes,
-    cheapest_order,
-    widened,
-)
+from rushlight.operators.windows import CPU, Pooling, Resampling, Windows, adaptive_sizes, is_plain, remembered
 
 
-def _spread_along(counts: Tensor, dim: int, ndim: int) -> Tensor:
-    return counts.view(-1, *[1] * (ndim - dim - 1))
+def _even_windows(size: int, count: int, kernel: int, step: int, pad: int, margin: int | None) -> Windows:
+    """With a `margin`, each window is divided by how much of it lies no further than that outside the input."""
+    starts = ops.arange(-pad, count * step - pad, step, device=CPU)
+    stops = starts + kernel
+    divisors = None if margin is None else stops.clamp_max(size + margin) - starts.clamp_min(-margin)
+    return Windows(starts.clamp_min(0), stops.clamp_max(size), None, divisors)
+
+
+@remembered
+def _average_plan(
+    shape: Ints,
+    rank: int,
+    kernel_size: Ints,
+    stride: Ints | None,
+    padding: Ints,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> Resampling:
+    windows = Pooling(shape, rank, kernel_size, stride, padding, (1,), ceil_mode)
+    if divisor_override == 0:
+        raise RuntimeError("expected a divisor other than zero")
+    makers, divisor = [], 1
+    for geometry in zip(shape[-rank:], windows.counts, windows.kernel, windows.stride, windows.padding, strict=True):
+        size, count, kernel, step, pad = geometry
+        margin = pad if count_include_pad else 0
+        alike = divisor_override or (pad <= margin and (count - 1) * step - pad + kernel <= size + margin)
+        divisor *= kernel if alike else 1
+        makers.append(partial(_even_windows, *geometry, None if alike else margin))
+    return Resampling(shape[-rank:], windows.counts, makers, divisor_override or divisor)
 
 
 def _average(
@@ -28,52 +52,44 @@ def _average(
     count_include_pad: bool,
     divisor_override: int | None = None,
 ) -> Tensor:
-    windows = Pooling(input, rank, kernel_size, stride, padding, (1,), ceil_mode)
-    if divisor_override == 0:
-        raise RuntimeError("expected a divisor other than zero")
+    plan = _average_plan(
+        input.shape, rank, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    )
     if not input.dtype.is_floating_point and input.dtype is not int64:
         raise NotImplementedError(f"expected a floating dtype or int64, got {input.dtype}")
-    sums = widened(input)
-    divisor: Any = 1
-    for dim in cheapest_order(input, windows.counts):
-        axis, size = dim - input.ndim, input.shape[dim]
-        kernel, step, pad, count = (
-            windows.kernel[axis],
-            windows.stride[axis],
-            windows.padding[axis],
-            windows.counts[axis],
-        )
-        starts = ops.arange(-pad, count * step - pad, step, device=input.device)
-        stops = starts + kernel
-        margin = pad if count_include_pad else 0
-        if pad <= margin and (count - 1) * step - pad + kernel <= size + margin:
-            divisor = divisor * kernel
-        else:
-            covered = stops.clamp_max(size + margin) - starts.clamp_min(-margin)
-            divisor = divisor * _spread_along(covered, dim, input.ndim)
-        sums = ops.window_sums(sums, dim, starts.clamp_min(0), stops.clamp_max(size))
-    if input.dtype is int64:
-        return sums.div(divisor_override or divisor, rounding_mode="trunc")
-    return (sums / (divisor_override or divisor)).to(input.dtype)
+    return ops.window_sums(input, plan)
+
+
+def _shared_windows(size: int, count: int, divided: bool) -> Windows:
+    edges = ops.arange(count + 1, device=CPU) * size
+    starts, stops = edges[:-1] // count, (edges[1:] + (count - 1)) // count
+    return Windows(starts, stops, None, stops - starts if divided else None)
+
+
+@remembered
+def _adaptive_plan(shape: Ints, rank: int, output_size: Any) -> Resampling | None:
+    """The windows of adaptive pooling, unless there is only one."""
+    counts, sizes = adaptive_sizes(shape, rank, output_size), shape[-rank:]
+    if counts == (1,) * rank:
+        return None
+    if 0 in sizes:
+        raise RuntimeError(f"expected no empty spatial dimension, got shape {list(shape)}")
+    makers, divisor = [], 1
+    for size, count in zip(sizes, counts, strict=True):
+        alike = count > 0 and size % count == 0
+        divisor *= size // count if alike else 1
+        makers.append(partial(_shared_windows, size, count, not alike))
+    return Resampling(sizes, counts, makers, divisor)
 
 
 def _adaptive_average(input: Tensor, rank: int, output_size: Any) -> Tensor:
-    sizes = adaptive_sizes(input, rank, output_size)
+    shape = input.shape
+    plan = _adaptive_plan(
+        shape, rank, output_size if is_plain(output_size) else adaptive_sizes(shape, rank, output_size)
+    )
     if not input.dtype.is_floating_point:
         raise NotImplementedError(f"expected a floating dtype, got {input.dtype}")
-    if sizes == (1,) * rank:
-        return input.mean(tuple(range(-rank, 0)), keepdim=True)
-    if 0 in input.shape[-rank:]:
-        raise RuntimeError(f"expected no empty spatial dimension, got shape {list(input.shape)}")
-    sums = widened(input)
-    divisor: Any = 1
-    for dim in cheapest_order(input, sizes):
-        size, count = input.shape[dim], sizes[dim - input.ndim]
-        edges = ops.arange(count + 1, device=input.device) * size
-        starts, stops = edges[:-1] // count, (edges[1:] + (count - 1)) // count
-        sums = ops.window_sums(sums, dim, starts, stops)
-        divisor = divisor * _spread_along(stops - starts, dim, input.ndim)
-    return (sums / divisor).to(input.dtype)
+    return input.mean((-3, -2, -1)[-rank:], True) if plan is None else ops.window_sums(input, plan)
 
 
 def _power_average(

@@ -11,7 +11,27 @@ from typing import Any
 from rushlight._core import is_grad_enabled
 from rushlight.declare import Ints, Tensor, composite, contiguous_format, int64, kernels, ops, output, primitive
 from rushlight.declare import bool as bool_
-from rushlight.operators.windows import Pooling, adaptive_sizes, check_images, format_of, per_dimension
+from rushlight.operators.windows import (
+    Pooling,
+    adaptive_sizes,
+    as_volumes,
+    check_images,
+    format_of,
+    in_memory_order,
+    per_dimension,
+    remembered,
+)
+
+_pooling = remembered(Pooling)
+
+
+@remembered
+def _in_three_dimensions(
+    extents: Ints, counts: Ints, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints
+) -> tuple[Ints, tuple[Ints, ...]]:
+    ones = (1,) * (3 - len(counts))
+    windows = (*ones, *kernel), (*ones, *stride), (0, 0, *padding)[-3:], (*ones, *dilation)
+    return (extents[0], *ones, *counts, extents[4]), windows
 
 
 def _find_maxima(
@@ -19,27 +39,15 @@ def _find_maxima(
 ) -> Any:
     if input.dtype is bool_:
         raise NotImplementedError("expected numbers, got bools")
-    rank = len(counts)
-    leading = input.shape[:-rank]
-    layout = format_of(input) if len(leading) == 2 else contiguous_format
-    ones = (1,) * (3 - rank)
-
-    def as_volumes(tensor: Tensor) -> Tensor:
-        if layout is contiguous_format:
-            return tensor.reshape(math.prod(leading), *ones, *tensor.shape[-rank:], 1)
-        return tensor.permute(0, *range(2, rank + 2), 1).reshape(leading[0], *ones, *tensor.shape[2:], leading[1])
-
-    values = output((*leading, *counts), input.dtype, input, layout)
-    indices = output(values.shape, int64, input, layout) if with_indices else None
-    kernels.max_pool(
-        as_volumes(values),
-        None if indices is None else as_volumes(indices),
-        as_volumes(input),
-        (*ones, *kernel),
-        (*ones, *stride),
-        (0,) * len(ones) + tuple(padding),
-        (*ones, *dilation),
-    )
+    shape, extents, layout = as_volumes(input, counts)
+    new_extents, windows = _in_three_dimensions(extents, counts, kernel, stride, padding, dilation)
+    values = output(shape, input.dtype, input, layout)
+    indices = output(shape, int64, input, layout) if with_indices else None
+    if layout is None:
+        kernels.max_pool(values, indices, input, extents, new_extents, *windows)
+    else:
+        moved = None if indices is None else in_memory_order(indices)
+        kernels.max_pool(in_memory_order(values), moved, in_memory_order(input), extents, new_extents, *windows)
     return values, indices
 
 
@@ -54,7 +62,10 @@ def _zero_planes(like: Tensor, rank: int, size: int) -> Tensor:
 def _window_maxima_grad(grad: Tensor, input_shape: tuple[int, ...], indices: Tensor, counts: Ints) -> Tensor:
     rank = len(counts)
     planes = _zero_planes(grad, rank, math.prod(input_shape[-rank:]))
-    return planes.scatter_add_(-1, indices.flatten(-rank), grad.flatten(-rank)).view(input_shape)
+    indices, grad = indices.flatten(-rank), grad.flatten(-rank)
+    if planes.is_contiguous():
+        return planes.scatter_add_(-1, indices, grad).view(input_shape)
+    return planes.mT.scatter_add_(1, indices.mT, grad.mT).mT.view(input_shape)  # in the order of memory
 
 
 @primitive(
@@ -92,15 +103,15 @@ def _max_pool(
     ceil_mode: bool,
     return_indices: bool,
 ) -> Any:
-    windows = Pooling(input, rank, kernel_size, stride, padding, dilation, ceil_mode)
+    windows = _pooling(input.shape, rank, kernel_size, stride, padding, dilation, ceil_mode)
     return _maxima(
         input, return_indices, windows.counts, windows.kernel, windows.stride, windows.padding, windows.dilation
     )
 
 
 def _adaptive_max_pool(input: Tensor, rank: int, output_size: Any, return_indices: bool) -> Any:
-    counts = adaptive_sizes(input, rank, output_size)
-    check_images(input, rank)
+    counts = adaptive_sizes(input.shape, rank, output_size)
+    check_images(input.shape, rank)
     zeros, ones = (0,) * rank, (1,) * rank
     return _maxima(input, return_indices, counts, zeros, ones, zeros, ones)
 
@@ -114,7 +125,7 @@ def _fractional_max_pool(
     return_indices: bool,
     samples: Tensor | None,
 ) -> Any:
-    check_images(input, rank)
+    check_images(input.shape, rank)
     leading, sizes = input.shape[:-rank], input.shape[-rank:]
     if output_size is None:
         if output_ratio is None:
@@ -151,7 +162,7 @@ def _fractional_max_pool(
 def _max_unpool(
     input: Tensor, rank: int, indices: Tensor, kernel_size: Ints, stride: Ints | None, padding: Ints, sizes: Ints | None
 ) -> Tensor:
-    check_images(input, rank)
+    check_images(input.shape, rank)
     if indices.shape != input.shape or indices.dtype is not int64:
         raise RuntimeError(
             f"expected int64 indices of shape {list(input.shape)}, got {indices.dtype} of shape {list(indices.shape)}"

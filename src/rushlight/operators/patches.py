@@ -51,7 +51,7 @@ def functional_unfold(
     input: Tensor, kernel_size: Ints, dilation: Ints = (1,), padding: Ints = (0,), stride: Ints = (1,)
 ) -> Tensor:
     """The sliding patches of images, as the columns of matrices."""
-    check_images(input, 2)
+    check_images(input.shape, 2)
     patches = _Patches(input.shape[-2:], kernel_size, dilation, padding, stride)
     source = patches.within(ops.constant_pad_nd(input, patches.pad) if any(patches.pad) else input)
     shape = (*input.shape[:-3], input.shape[-3] * math.prod(patches.kernel), math.prod(patches.counts))
@@ -76,7 +76,7 @@ def fold(
     stride: Ints = (1,),
 ) -> Tensor:
     """The transpose of `unfold`: images of `output_size`, each the sum of its patches."""
-    check_images(input, 1)
+    check_images(input.shape, 1)
     patches = _Patches(per_dimension(output_size, 2, "output_size"), kernel_size, dilation, padding, stride)
     area, count = math.prod(patches.kernel), math.prod(patches.counts)
     if input.shape[-2] % area or input.shape[-1] != count:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from rushlight._core import suggests_channels_last
 from rushlight.declare import (
+    Device,
+    DType,
     Ints,
     MemoryFormat,
     Tensor,
@@ -17,6 +20,10 @@ from rushlight.declare import (
     channels_last_3d,
     contiguous_format,
     float16,
+    float32,
+    float64,
+    int32,
+    int64,
     kernels,
     ops,
     output,
@@ -24,6 +31,12 @@ from rushlight.declare import (
 )
 
 LARGEST_WINDOW_SIZE = 2**31 - 1
+CPU = "cpu"
+_MOST_KEPT_ELEMENTS = 1 << 15
+
+# For what depends only on shapes and options. A model asks for the same few again and again, and working one out takes
+# longer than a small call itself.
+remembered = functools.lru_cache(maxsize=128, typed=True)
 
 
 def per_dimension(sizes: Ints, rank: int, name: str, least: int = 1) -> tuple[int, ...]:
@@ -35,12 +48,10 @@ def per_dimension(sizes: Ints, rank: int, name: str, least: int = 1) -> tuple[in
     return tuple(sizes) * (rank // len(sizes))
 
 
-def check_images(input: Tensor, rank: int) -> None:
+def check_images(shape: Ints, rank: int) -> None:
     """Require channels and `rank` spatial dimensions, none of them empty, after an optional batch dimension."""
-    if input.ndim not in (rank + 1, rank + 2) or 0 in input.shape[-rank - 1 :]:
-        raise RuntimeError(
-            f"expected {rank + 1} dimensions, none empty, or a batch of those, got shape {list(input.shape)}"
-        )
+    if len(shape) not in (rank + 1, rank + 2) or 0 in shape[-rank - 1 :]:
+        raise RuntimeError(f"expected {rank + 1} dimensions, none empty, or a batch of those, got shape {list(shape)}")
 
 
 class Pooling:
@@ -48,7 +59,7 @@ class Pooling:
 
     def __init__(
         self,
-        input: Tensor,
+        shape: Ints,
         rank: int,
         kernel: Ints,
         stride: Ints | None,
@@ -60,8 +71,8 @@ class Pooling:
         self.stride = per_dimension(stride, rank, "stride") if stride else self.kernel
         self.padding = per_dimension(padding, rank, "padding", 0)
         self.dilation = per_dimension(dilation, rank, "dilation")
-        check_images(input, rank)
-        self.counts = [self._count(input.shape[axis], axis, ceil_mode) for axis in range(-rank, 0)]
+        check_images(shape, rank)
+        self.counts = tuple(self._count(shape[axis], axis, ceil_mode) for axis in range(-rank, 0))
 
     def _count(self, size: int, axis: int, ceil_mode: bool) -> int:
         kernel, stride, padding, dilation = (
@@ -84,21 +95,24 @@ class Pooling:
         return count
 
 
-def adaptive_sizes(input: Tensor, rank: int, output_size: Any) -> tuple[int, ...]:
+def adaptive_sizes(shape: Ints, rank: int, output_size: Any) -> tuple[int, ...]:
     """The sizes that adaptive pooling is asked for: one for all dimensions, or one for each, where `None` keeps it."""
     listed = isinstance(output_size, (tuple, list))
     sizes = output_size if listed else (output_size,) * rank
-    if listed and rank > 1 and input.ndim <= len(sizes):
-        raise ValueError(f"expected more than {len(sizes)} dimensions, got shape {list(input.shape)}")
-    if len(sizes) != rank or input.ndim not in (rank + 1, rank + 2):
+    if listed and rank > 1 and len(shape) <= len(sizes):
+        raise ValueError(f"expected more than {len(sizes)} dimensions, got shape {list(shape)}")
+    if len(sizes) != rank or len(shape) not in (rank + 1, rank + 2):
         raise RuntimeError(
             f"expected {rank} output sizes and {rank + 1} or {rank + 2} dimensions, "
-            f"got {output_size} and shape {list(input.shape)}"
+            f"got {output_size} and shape {list(shape)}"
         )
-    wanted = [
-        own if size is None else operator.index(size) for size, own in zip(sizes, input.shape[-rank:], strict=True)
-    ]
+    wanted = [own if size is None else operator.index(size) for size, own in zip(sizes, shape[-rank:], strict=True)]
     return per_dimension(tuple(wanted), rank, "output_size", 0)
+
+
+def is_plain(option: Any) -> bool:
+    """Whether an unchecked argument can be `remembered`: it cannot change, and is equal to nothing of another type."""
+    return option is None or type(option) is int or (type(option) is tuple and set(map(type, option)) <= {int})
 
 
 def format_of(input: Tensor) -> MemoryFormat:
@@ -113,53 +127,102 @@ def widened(input: Tensor) -> Tensor:
     return input.float() if input.dtype in (float16, bfloat16) else input
 
 
-def cheapest_order(input: Tensor, sizes: Sequence[int]) -> list[int]:
-    """The last dimensions of `input`, in the order to bring them to `sizes`.
+class Windows(NamedTuple):
+    """Along one dimension, the stretches from `starts` to below `stops`. Only rising ones can be transposed.
 
-    The pass along the last dimension is not vectorised, so it goes where the tensor is smallest.
+    Each may have a row of `weights`, and one of `divisors`. All are on the CPU.
     """
-    *outer, last = range(input.ndim - len(sizes), input.ndim)
-    shrinking = [dim for dim in outer if sizes[dim - input.ndim] <= input.shape[dim]]
-    return [*shrinking, last, *(dim for dim in outer if dim not in shrinking)]
+
+    starts: Tensor
+    stops: Tensor
+    weights: Tensor | None = None
+    divisors: Tensor | None = None
+
+    def transposed(self, size: int) -> Windows:
+        """For each of `size` positions, the run of windows that cover it, and its weights in them."""
+        positions = ops.arange(size, device=CPU)
+        starts, stops = (ops.searchsorted(ends, positions, right=True) for ends in (self.stops, self.starts))
+        if self.weights is None:
+            return Windows(starts, stops)
+        count, taps = self.weights.shape
+        covering = (starts.unsqueeze(1) + ops.arange(int((stops - starts).max()), device=CPU)).clamp_max(count - 1)
+        places = (positions.unsqueeze(1) - self.starts[covering]).clamp(0, taps - 1)
+        return Windows(starts, stops, self.weights[covering, places])
 
 
-def _output_and_lines(input: Tensor, dim: int, size: int) -> tuple[Tensor, Tensor, Tensor]:
-    """A result with `size` along `dim`; then it and `input` as [outer, along `dim`, inner], in memory order."""
-    layout = format_of(input)
-    shape = input.shape
-    out = output((*shape[:dim], size, *shape[dim + 1 :]), input.dtype, input, layout)
-    target = out
-    if layout is not contiguous_format:
-        order = (0, *range(2, input.ndim), 1)
-        target, input, dim = out.permute(order), input.permute(order), order.index(dim)
-        shape = input.shape
-    outer, inner = math.prod(shape[:dim]), math.prod(shape[dim + 1 :])
-    return out, target.view(outer, size, inner), input.reshape(outer, shape[dim], inner)
+class Resampling:
+    """How the last dimensions go from `sizes` to `counts`: by sums over windows, all divided by `divisor`.
 
-
-def _window_sums_grad(
-    grad: Tensor, input_shape: tuple[int, ...], dim: int, starts: Tensor, stops: Tensor, weights: Tensor | None
-) -> Tensor:
-    return ops.window_spread(grad, dim, starts, stops, weights, input_shape[dim])
-
-
-@primitive(forms="", grads={"input": _window_sums_grad})
-def window_sums(input: Tensor, dim: int, starts: Tensor, stops: Tensor, weights: Tensor | None = None) -> Tensor:
-    """Along `dim`, the sum from each of `starts` to below its stop, weighted by that window's row of `weights`.
-
-    A position beyond an end of the dimension stands for that end.
+    Each dimension has a function that makes its `Windows`, or `None` if it stays as it is. The kernel's tables are made
+    when first needed, below every layer, and kept if they are small.
     """
-    out, sums, lines = _output_and_lines(input, dim, len(starts))
-    kernels.window_sums(sums, lines, starts, stops, weights)
-    return out
+
+    def __init__(
+        self, sizes: Ints, counts: Ints, makers: Sequence[Callable[[], Windows] | None], divisor: int = 1
+    ) -> None:
+        self.sizes, self.counts, self.makers, self.divisor = tuple(sizes), tuple(counts), makers, divisor
+        self.kept: dict[tuple[DType, Device, bool], tuple[list[Tensor | None], Tensor | None]] = {}
+
+    def tables(self, dtype: DType, device: Device, transposed: bool) -> tuple[list[Tensor | None], Tensor | None]:
+        """The bounds and weights of three dimensions, and the windows' own divisors if they have any."""
+        single = dtype.is_floating_point and dtype is not float64
+        if single and max(*self.sizes, *self.counts) > LARGEST_WINDOW_SIZE:
+            raise RuntimeError(f"expected lengths below 2**31, got {list(self.sizes)} and {list(self.counts)}")
+        tables: list[Tensor | None] = [None, None] * (3 - len(self.sizes))
+        divisors = None
+        for axis, make in enumerate(self.makers, -len(self.sizes)):
+            if make is None:
+                tables += None, None
+                continue
+            windows = make()
+            if windows.divisors is not None:
+                own = windows.divisors.view(-1, *[1] * (-1 - axis)).to(device, float32 if single else dtype)
+                divisors = own if divisors is None else divisors * own
+            starts, stops, weights, _ = windows.transposed(self.sizes[axis]) if transposed else windows
+            tables.append(ops.stack([starts, stops - starts]).to(device, int32 if single else int64))
+            tables.append(
+                None if weights is None else weights.t().contiguous().to(device, float32 if single else dtype)
+            )
+        if sum(table.numel() for table in (*tables, divisors) if table is not None) <= _MOST_KEPT_ELEMENTS:
+            self.kept[dtype, device, transposed] = tables, divisors
+        return tables, divisors
 
 
-@primitive(
-    forms="",
-    grads={"input": lambda grad, dim, starts, stops, weights: ops.window_sums(grad, dim, starts, stops, weights)},
-)
-def window_spread(input: Tensor, dim: int, starts: Tensor, stops: Tensor, weights: Tensor | None, size: int) -> Tensor:
-    """The transpose of `window_sums`: each element is added over its window, in a dimension of length `size`."""
-    out, lines, sums = _output_and_lines(input, dim, size)
-    kernels.window_spread(lines, sums, starts, stops, weights)
-    return out
+@remembered
+def _extents(shape: Ints, new_sizes: Ints, interleaved: bool) -> tuple[Ints, Ints]:
+    """The shape of a result, and that of its input as [planes, depth, height, width, channels]."""
+    leading, sizes = shape[: -len(new_sizes)], shape[-len(new_sizes) :]
+    planes, channels = leading if interleaved else (math.prod(leading), 1)
+    return (*leading, *new_sizes), (planes, *(1, 1, *sizes)[-3:], channels)
+
+
+def as_volumes(input: Tensor, new_sizes: Ints) -> tuple[Ints, Ints, MemoryFormat | None]:
+    """The two `_extents` of an operator that changes the last dimensions, and its format if the channels are last."""
+    layout = format_of(input) if suggests_channels_last(input) and input.ndim == len(new_sizes) + 2 else None
+    return *_extents(input.shape, new_sizes, layout is not None), layout
+
+
+def in_memory_order(tensor: Tensor) -> Tensor:
+    """A view of a batch of images or volumes with the channels as the last dimension."""
+    return tensor.permute(0, 2, 3, 1) if tensor.ndim == 4 else tensor.permute(0, 2, 3, 4, 1)
+
+
+@primitive(forms="", grads={"input": lambda grad, plan, transposed: ops.window_sums(grad, plan, not transposed)})
+def window_sums(input: Tensor, plan: Any, transposed: bool = False) -> Tensor:
+    """`input` resampled as `plan`, a `Resampling`, says. The transpose adds each element over its window instead."""
+    dtype = input.dtype
+    key = dtype, input.device, transposed
+    tables, divisors = plan.kept.get(key) or plan.tables(*key)
+    shape, extents, layout = as_volumes(input, plan.sizes if transposed else plan.counts)
+    divisor = plan.divisor
+    if divisors is not None:
+        input, divisors, divisor = widened(input), divisors * divisor, 1
+        input = input / divisors if transposed else input
+    out = output(shape, input.dtype, input, layout)
+    if layout is None:
+        kernels.window_sums(out, input, extents, divisor, *tables)
+    else:
+        kernels.window_sums(in_memory_order(out), in_memory_order(input), extents, divisor, *tables)
+    if divisors is None:
+        return out
+    return (out if transposed else out.div_(divisors, rounding_mode="trunc" if dtype is int64 else None)).to(dtype)
