@@ -94,6 +94,8 @@ class Writer:
                 right += ".real()"
             elif is_real[0] and expression.value == "*":
                 left += ".real()"
+            elif expression.value == "/":
+                return f"maths::divide({left}, {right})"
         return f"{left} {expression.value} {right}"
 
     def block(self, body: list[Statement], undeclared: dict[str, Kind]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -73,6 +74,16 @@ class Fold:
     start: Function
     combine: Function
     finish: Function
+
+
+def walk(nodes: Iterable[Statement | Expression]) -> Iterator[Statement | Expression]:
+    """`nodes` and all that is inside them, but for the bodies of helpers."""
+    for node in nodes:
+        yield node
+        if isinstance(node, Branch):
+            yield from walk([node.test, *node.then, *node.otherwise])
+        elif not isinstance(node, Raise):
+            yield from walk(node.operands if isinstance(node, Expression) else [node.value])
 
 
 def always_ends(body: list[Statement]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from codegen.cpp import TYPES, Writer, helper_name, identifier, indented
-from codegen.expressions import Branch, Category, Function, Raise, Return, Statement, always_ends
+from codegen.expressions import Branch, Category, Expression, Function, Raise, Return, Statement, always_ends, walk
 from codegen.lowering import VARYING, Lowering, annotation_of
 from codegen.source import Declaration, FormulaError, Module, Package
 
@@ -17,6 +17,10 @@ COMPUTE_TYPES: dict[Category, tuple[str, ...]] = {
 }
 _POSSIBLE = {"float": "float complex", "widen": "bool integer float complex"}
 _MAX_TENSORS = 5
+
+# The common narrow integers have loops of their own for formulas so cheap that a buffer would take most of the time.
+_NARROW_TYPES = ("uint8_t", "int32_t")
+_CHEAP_MATHS = ("abs", "fma", "maximum", "minimum")
 
 
 def _categories(declaration: Declaration) -> list[str]:
@@ -33,7 +37,14 @@ def _result_type(declaration: Declaration, compute: str) -> str:
 
 
 def _raises(body: list[Statement]) -> bool:
-    return any(isinstance(s, Raise) or (isinstance(s, Branch) and _raises(s.then + s.otherwise)) for s in body)
+    return any(isinstance(node, Raise) for node in walk(body))
+
+
+def _item_types(category: Category, body: list[Statement]) -> tuple[str, ...]:
+    """The types in memory that get a loop."""
+    calls = [node for node in walk(body) if isinstance(node, Expression) and node.operation in ("maths", "helper")]
+    cheap = category == "integer" and not _raises(body) and all(call.value in _CHEAP_MATHS for call in calls)
+    return COMPUTE_TYPES[category] + (_NARROW_TYPES if cheap else ())
 
 
 class _Pointwise:
@@ -66,7 +77,12 @@ class _Pointwise:
             yield "}"
         else:
             arguments = [identifier(name) + ("[i]" if name in self.varying else "") for name in self.formula.parameters]
-            value = f"{self.element_name(len(self.elements))}<T>({', '.join(arguments)})"
+            # Arithmetic on narrow integers is written in int64, and the compiler narrows it again.
+            computes = any(
+                isinstance(n, Expression) and n.operation in ("constant", "unary", "binary") for n in walk(body)
+            )
+            compute = "int64_t" if self.writer.category == "integer" and computes else "T"
+            value = f"{self.element_name(len(self.elements))}<{compute}>({', '.join(arguments)})"
             self.elements.append(body)
             if self.writer.category == "complex" and self.declaration.option("result", "") == "real":
                 value += ".real()"
@@ -90,7 +106,7 @@ class _Pointwise:
                 yield f"  const bool {name}_is_none = parameters[{position}].is_none();"
         yield from indented(loops)
         yield "}"
-        for compute in COMPUTE_TYPES[self.writer.category]:
+        for compute in _item_types(self.writer.category, self.formula.body):
             types = [_result_type(self.declaration, compute)]
             types += ["bool" if kinds[name] == "truth" else compute for name in self.varying]
             arguments = f"{compute}, {self.name}_loop<{compute}>, {len(self.uniform)}, {', '.join(types)}"
@@ -122,7 +138,8 @@ def _reduction_lines(declaration: Declaration, lowering: Lowering, writer: Write
         yield f"  static Input join(Input a, Input b) {{ return {name}_combine<Input>(a, b); }}"
     yield f"  static Result finish(Total total, int64_t count) {{ return Result({result}); }}"
     yield "};"
-    for compute in COMPUTE_TYPES[writer.category]:
+    keeps_type = _is_identity(fold.element) and not declaration.option("wide", False)
+    for compute in _item_types(writer.category, fold.combine.body) if keeps_type else COMPUTE_TYPES[writer.category]:
         yield f'const bool {name}_for_{compute} = add_reduction<{name}_fold<{compute}>>("{declaration.name}");'
 
 

@@ -11,6 +11,7 @@ pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("ignore::RuntimeWarni
 
 # The float32 that is closest to a multiple of pi / 2, and the neighbourhoods where exp overflows and underflows.
 AWKWARD = [0.0, 1.0, math.inf, math.nan, math.pi, math.pi / 2, 16367173 * 2.0**72, 88.72, 88.73, 89.4, 103.9, 709.78]
+AWKWARD += [6381956970095103 * 2.0**797]  # the closest float64
 
 FLOAT32_LIMITS = {
     "exp": (np.exp, 1.5),
@@ -32,7 +33,7 @@ FLOAT32_LIMITS = {
     "erf": (np.vectorize(math.erf), 2),
     "erfc": (np.vectorize(math.erfc), 6),
 }
-OURS_IN_FLOAT64 = ["exp", "exp2", "expm1", "log", "log2", "log1p", "sinh", "cosh", "tanh"]
+OURS_IN_FLOAT64 = ["exp", "exp2", "expm1", "log", "log2", "log1p", "sinh", "cosh", "tanh", "sin", "cos", "erf"]
 
 
 def arguments(dtype, count=8000):
@@ -103,6 +104,29 @@ def test_gelu():
     exact = x * np.vectorize(math.erfc)(x.astype(np.float64) / -math.sqrt(2)) / 2
     np.testing.assert_allclose(rushlight.nn.functional.gelu(rushlight.from_numpy(x)).numpy(), exact, 3e-7, 1e-7)
     assert rushlight.nn.functional.gelu(rushlight.tensor(math.inf)).item() == math.inf
+
+
+def test_float64_gelu_keeps_its_digits_in_the_tail():
+    x = np.linspace(-37, 9, 4001)
+    exact = x * np.vectorize(math.erfc)(x * -math.sqrt(0.5)) / 2
+    np.testing.assert_allclose(rushlight.nn.functional.gelu(rushlight.from_numpy(x)).numpy(), exact, 2e-15)
+
+
+def test_complex_division_does_not_overflow_on_the_way():
+    parts = np.random.default_rng(3).normal(size=(2, 999, 2)) * np.logspace(-37, 37, 999)[:, None]
+    a, b = parts.astype(np.float32).view(np.complex64)[..., 0]
+    quotient = rushlight.from_numpy(a) / rushlight.from_numpy(b)
+    np.testing.assert_allclose(quotient.numpy(), a.astype(np.complex128) / b, 1e-7)
+
+
+@pytest.mark.parametrize("scale", [2**8, 2**31, 2**32, 2**54, 2**63 - 1])
+def test_integer_division_is_exact(scale):
+    generator = np.random.default_rng(4)
+    a = generator.integers(-scale, scale, 999)
+    b = a // generator.integers(1, 9, 999) + generator.integers(-1, 2, 999)
+    b = np.where(b == 0, 3, b) * generator.choice([-1, 1], 999)
+    x, y = rushlight.from_numpy(a), rushlight.from_numpy(b)
+    np.testing.assert_array_equal([(x // y).numpy(), (x % y).numpy()], np.divmod(a, b))
 
 
 def test_the_lowest_integer_over_minus_one_wraps():

@@ -30,3 +30,29 @@ def test_a_zero_divisor_is_found_on_any_thread():
     for name in ("floor_divide", "remainder", "fmod"):
         with forced_threads(), pytest.raises(RuntimeError, match="by zero"):
             getattr(divisors, name)(divisors)
+
+
+NARROW = ["a + b", "a.sub(b, alpha=3)", "a * 7", "a * 300", "a + -1", "-a", "~a", "a.abs()", "a.clamp(9, 99)", "a ^ b"]
+NARROW += ["a < b", "a < 300", "a > -1", "a == 2**32 + 1", "a < wide", "a.maximum(b)", "a.amax(1)", "a.amin(0)"]
+
+
+@pytest.mark.parametrize("dtype", [rushlight.uint8, rushlight.int32])
+@pytest.mark.parametrize("statement", NARROW)
+def test_narrow_integers_compute_as_int64_does(statement, dtype):
+    a, b = rushlight.randint(-(2**31), 2**31, (2, 3, 211), generator=rushlight.Generator().manual_seed(0)).to(dtype)
+    a[0, 0] = 1
+    wide = rushlight.tensor(2**32 + 5)
+    narrow = eval(statement, {"a": a, "b": b, "wide": wide})
+    assert narrow.tolist() == eval(statement, {"a": a.long(), "b": b.long(), "wide": wide}).to(narrow.dtype).tolist()
+
+
+@pytest.mark.parametrize("width", [9, 100, 128])
+def test_a_repeated_short_row(width):
+    x, row = rushlight.rand(3, 1001, width), rushlight.rand(3, 1, width)
+    assert (x - row).equal(x - row.expand_as(x).contiguous())
+
+
+def test_equal_looks_beyond_the_first_element():
+    x = rushlight.zeros(200, 200)
+    assert [x.equal(x.index_fill(0, rushlight.tensor(row), 1)) for row in (0, 199)] == [False, False]
+    assert x.equal(x.clone())

@@ -5,8 +5,13 @@
 
 namespace rushlight::cpu {
 
-// Formulas have loops of their own for bool.
+// Formulas have loops of their own for bool. One for a narrow integer comes straight after the one for int64.
 bool add_formula(const char* name, ScalarType compute, const PointwiseBody* pointwise, const ReductionBody* reduction) {
+  if (compute == ScalarType::UInt8 || compute == ScalarType::Int32) {
+    const auto wide = std::find_if(cells().rbegin(), cells().rend(), [=](Cell& cell) { return cell.type == compute; });
+    *wide = {name, compute, {}, pointwise, reduction};
+    return true;
+  }
   for (int id = 0; id < kBuiltinTypes; ++id)
     if ((id ? compute_type(ScalarType(id)) : ScalarType::Bool) == compute)
       cells().push_back({name, ScalarType(id), {}, pointwise, reduction});

@@ -14,7 +14,14 @@ namespace {
 template <class To, class From>
 void convert_run(char* to, const char* from, int64_t count) {
   int64_t done = 0;
-#ifdef __F16C__
+#ifdef __AVX512F__  // the masked forms, because gcc 12 warns inside the others
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Float16>)
+    for (; done + 16 <= count; done += 16)
+      store(to + 4 * done, _mm512_maskz_cvtph_ps(-1, load<__m256i>(from + 2 * done)));
+  if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>)
+    for (; done + 16 <= count; done += 16)
+      store(to + 2 * done, _mm512_maskz_cvtps_ph(-1, load<__m512>(from + 4 * done), 0));
+#elif defined(__F16C__)
   if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Float16>)
     for (; done + 8 <= count; done += 8) store(to + 4 * done, _mm256_cvtph_ps(load<__m128i>(from + 2 * done)));
   if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>)

@@ -158,7 +158,11 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
   if (nest.empty) return body.loop(nothing, parameters, 0);  // it may still refuse its parameters
 
   // Very short rows are gathered end to end, so that one call of the loop does many of them.
-  const bool joins_rows = nest.sizes[0] < 8 && nest.sizes[1] > 8;
+  // So are longer ones if that needs only a repeated row gathered, which happens once.
+  bool repeats_rows = nest.sizes[0] <= 128 && nest.sizes[0] * nest.sizes[1] >= 8192;
+  for (int i = 0; i < count && repeats_rows; ++i)
+    repeats_rows = !nest.strides[1][i] || nest.strides[1][i] == nest.sizes[0] * operands[i].item_size;
+  const bool joins_rows = repeats_rows || (nest.sizes[0] < 8 && nest.sizes[1] > 8);
   Converter converters[kMaxLoopOperands];
   int sizes[kMaxLoopOperands], widest = 0;
   for (int i = 0; i < count; ++i) {

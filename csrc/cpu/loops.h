@@ -65,12 +65,14 @@ struct FoldLoops {
 
   // Folding into many lanes at once lets the compiler vectorise without reordering anything.
   static void fold_rows(char* totals, const char* input, int64_t pitch, int64_t rows, int64_t count) {
-    constexpr int kLanes = is_complex<Total> ? 4 : sizeof(Total) == 1 ? 64 : 32;
+    constexpr int kLanes = sizeof(Total) == 1 ? 64 : 32;
     for (int64_t row = 0; row < rows; ++row) {
       const Stored<Input>* run = items<Input>(input + row * pitch);
       Total total = items<Total>(totals)[row];
       int64_t i = 0;
-      if (count >= kLanes) {
+      if constexpr (is_complex<Total>) {  // the compiler would keep their lanes in memory
+        for (; i + 4 <= count; i += 4) total = Fold::combine(total, four(run + i, 1));
+      } else if (count >= kLanes) {
         Stored<Total> lanes[kLanes];
         std::fill_n(lanes, kLanes, Fold::start());
         for (; kInFours && i + 4 * kLanes <= count; i += 4 * kLanes) {

@@ -1,6 +1,6 @@
 // Scalar mathematics for formulas and kernels, written without branches or calls so that loops over it vectorise.
 //
-// The float32 functions, and the float64 exponentials and logarithms, are ours: each reduces its argument and evaluates
+// The float32 functions, and the commonest float64 ones, are ours: each reduces its argument and evaluates
 // a polynomial fitted for the least relative error, and is within a few units in the last place everywhere. The other
 // float64 functions and the complex ones come from the standard library.
 #pragma once
@@ -113,23 +113,24 @@ RL_INLINE bool signbit(T x) {
     return static_cast<int64_t>(x) < 0;
 }
 
+// A NaN `a` goes through a sum, which keeps the compiler from merging the two tests into branches.
 template <class T>
 RL_INLINE T maximum(T a, T b) {
   const T larger = b < a ? a : b;
-  return isnan(a) ? a : larger;
+  return isnan(a) ? T(a + b) : larger;
 }
 
 template <class T>
 RL_INLINE T minimum(T a, T b) {
   const T smaller = a < b ? a : b;
-  return isnan(a) ? a : smaller;
+  return isnan(a) ? T(a + b) : smaller;
 }
 
-// The processor traps on a divisor of 0, and on the lowest integer over -1.
+// The processor traps on a divisor of 0, and on the lowest integer over -1. It divides doubles faster than integers.
 template <class T>
 RL_INLINE T divide(T a, T b) {
   if constexpr (std::integral<T>)
-    return b == 0 || b == T(-1) ? a * b : a / b;
+    return b == 0 || b == T(-1) ? a * b : a == int32_t(a) ? T(double(a) / b) : a / b;
   else
     return a / b;
 }
@@ -137,7 +138,7 @@ RL_INLINE T divide(T a, T b) {
 template <class T>
 RL_INLINE T fmod(T a, T b) {
   if constexpr (std::integral<T>)
-    return b == 0 || b == T(-1) ? 0 : a % b;
+    return b == 0 || b == T(-1) ? 0 : a - divide(a, b) * b;
   else
     return std::fmod(a, b);
 }
@@ -155,6 +156,17 @@ RL_INLINE float fmod(float a, float b) {
 RL_INLINE float hypot(float x, float y) {
   const float length = sqrt(double(x) * x + double(y) * y);
   return isinf(x) || isinf(y) ? kInfinity<float> : length;
+}
+
+RL_INLINE float abs(Complex64 z) { return hypot(z.real(), z.imag()); }
+
+// Smith's method, in float64 so that nothing on the way overflows. Zero divides each part on its own.
+RL_INLINE Complex64 divide(Complex64 z, Complex64 by) {
+  const double a = z.real(), b = z.imag(), c = by.real(), d = by.imag();
+  const bool flat = abs(c) >= abs(d);
+  const double large = flat ? c : d, small = flat ? d : c, quotient = small / large, ratio = small == 0 ? 0 : quotient;
+  const double scale = 1 / fma(small, ratio, large + 0.0), p = flat ? a : b, q = flat ? b : a;
+  return {float(fma(q, ratio, p) * scale), float(fma(-p, ratio, q) * (flat ? scale : -scale))};
 }
 
 RL_INLINE int64_t shift_left(int64_t x, int64_t by) { return static_cast<uint64_t>(by) < 64 ? x << by : 0; }
@@ -287,6 +299,65 @@ RL_INLINE float shifted_sine(double x, double phase) {
   return reduced_sine(2 * std::numbers::pi * (abs(turns) > 0.25 ? mirrored - last : turns + last));
 }
 
+// sin(x + phase pi / 2) for x >= 0. 2 / pi comes in pieces of 48 bits, from the first that can give more than whole
+// turns. Each product is split exactly, and sheds its whole quarter turns as it joins a sum of two doubles.
+RL_INLINE double shifted_sine64(double x, double phase) {
+  static constexpr double kPieces[] = {0xa2f9836e4e44, 0x1529fc2757d1, 0xf534ddc0db62, 0x95993c439041, 0xfe5163abdebb,
+                                       0xc561b7246e3a, 0x424dd2e00649, 0x2eea09d1921c, 0xfe1deb1cb129, 0xa73ee88235f5,
+                                       0x2ebb4484e99c, 0x7026b45f7e41, 0x3991d6398353, 0x39f49c845f8b, 0xbdf9283b1ff8,
+                                       0x97ffde05980f, 0xef2f118b5a0a, 0x6d1f6d367ecf, 0x27cb09b74f46, 0x3f669e5fea2d,
+                                       0x7527bac7ebe5, 0xf17b3d0739f7, 0x8a5292ea6bfb, 0x5fb11f8d5d08, 0x56033046fc7b};
+  const uint64_t excess = std::max<uint64_t>(std::bit_cast<uint64_t>(x) >> 52, 1077) - 1077;
+  const uint64_t first = excess * 1366 >> 16;  // over 48
+  double quarters = phase, high = 0, low = 0, scaled = x * Exponential<double>::power(-48 * first);
+  const auto add = [&](double term) __attribute__((always_inline)) {
+    term = fma(rint(term / 4), -4.0, term);
+    const double sum = high + term, taken = sum - high;
+    low += (high - (sum - taken)) + (term - taken);
+    high = sum - rint(sum);
+    quarters += rint(sum);
+  };
+#pragma GCC unroll 5
+  for (uint64_t i = 0; i < 5; ++i) {
+    scaled *= 0x1p-48;
+    const double piece = kPieces[first + i], product = scaled * piece, rest = fma(scaled, piece, -product);
+    if (i < 4) add(product);
+    if (i < 3) add(rest);
+    if (i >= 3) low += i == 3 ? rest : product;
+  }
+  constexpr double kQuarter = std::numbers::pi / 2;
+  const double total = high + low, r = total * kQuarter, z = r * r;
+  const double lost = fma(low - (total - high), kQuarter, fma(total, 6.123233995736766e-17, fma(total, kQuarter, -r)));
+  const double sine =
+      r + fma(r * z,
+              polynomial(z, -0.16666666666666666, 0.008333333333333331, -0.0001984126984126504, 2.755731921932058e-06,
+                         -2.50521062259944e-08, 1.6058530596645953e-10, -7.58663688282507e-13),
+              lost);
+  const double cosine = 1 + fma(z,
+                                fma(z,
+                                    polynomial(z, 0.041666666666666664, -0.0013888888888887389, 2.48015872987544e-05,
+                                               -2.755731726587808e-07, 2.087614504941318e-09, -1.1382544645349121e-11),
+                                    -0.5),
+                                -r * lost);
+  const double quadrant = fma(floor(quarters / 4), -4.0, quarters),
+               size = rint(quadrant / 2) == quadrant / 2 ? sine : cosine;
+  return size * copysign(1.0, 1.5 - quadrant);
+}
+
+// erfc(a) for a >= 0, within several units in the last place.
+RL_INLINE double upper_tail(double a) {
+  const double t = 3 / (3 + a), square = a * a, high = std::bit_cast<double>(std::bit_cast<uint64_t>(a) >> 27 << 27);
+  const double scaled =
+      t * polynomial(t - 0.5, 0.3580023023627799, 0.5889296354465882, 0.7869711428054444, 0.8279126984018869,
+                     0.6374813935371089, 0.28615716928317014, -0.025864888420773113, -0.12945330955296597,
+                     -0.04678907931381094, 0.047236673776519175, 0.036714005485081254, -0.020750290670962682,
+                     -0.023848993593963887, 0.01294967501870351, 0.015069695460816681, -0.010759031362394006,
+                     -0.008762489789209817, 0.009430252148904498, 0.003720275378893837, -0.006486767276256202,
+                     -0.0004762575736235823, 0.002090141978922549);
+  const double tail = Exponential<double>::of(-high * high, (high - a) * (high + a)).value() * scaled;
+  return square > 745 ? 0 : tail;
+}
+
 }  // namespace detail
 
 template <Float T>
@@ -348,6 +419,14 @@ RL_INLINE float sin(float x) { return copysign(1.0f, x) * detail::shifted_sine(a
 RL_INLINE float cos(float x) { return detail::shifted_sine(abs(x), 0.25); }
 RL_INLINE float tan(float x) { return sin(x) / cos(x); }
 
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)  // which splitting a product needs
+RL_INLINE double sin(double x) {
+  const double ordinary = copysign(1.0, x) * detail::shifted_sine64(abs(x), 0);
+  return abs(x) < 0x1p-27 ? x : ordinary;
+}
+RL_INLINE double cos(double x) { return detail::shifted_sine64(abs(x), 1); }
+#endif
+
 RL_INLINE float atan2(float y, float x) {
   constexpr float kPi = std::numbers::pi_v<float>;
   const bool steep = abs(y) > abs(x);
@@ -373,6 +452,15 @@ RL_INLINE float erf(float x) {
   return copysign(a < 1 ? fma(a, series, a) : outer, x);
 }
 
+RL_INLINE double erf(double x) {
+  const double a = abs(x), outer = 1 - detail::upper_tail(a);
+  const double series = detail::polynomial(
+      a * a, 0.1283791670955126, -0.3761263890318375, 0.11283791670954879, -0.026866170645076792, 0.0052239776248180145,
+      -0.000854832698083379, 0.0001205533111164271, -1.4925595266831182e-05, 1.6461000484121361e-06,
+      -1.6350312701054626e-07, 1.4659775274046998e-08, -1.1372848856790083e-09, 5.957176147746368e-11);
+  return copysign(a < 1 ? fma(a, series, a) : outer, x);
+}
+
 RL_INLINE float erfc(float x) {
   const float a = abs(x), t = 2 / (2 + a);
   const float scaled = t * detail::polynomial(t, 0.28208622f, 0.2823787f, 0.24307916f, 0.20278399f, -0.02685486f,
@@ -394,7 +482,10 @@ RL_INLINE float normal_cdf(float x) {
   return x < 0 ? tail : 1 - tail;
 }
 
-RL_INLINE double normal_cdf(double x) { return erfc(x * (-std::numbers::sqrt2 / 2)) / 2; }
+RL_INLINE double normal_cdf(double x) {
+  const double tail = detail::upper_tail(abs(x) * (std::numbers::sqrt2 / 2)) / 2;
+  return x < 0 ? tail : 1 - tail;
+}
 
 template <Complex T>
 RL_INLINE T exp2(T z) {

@@ -143,6 +143,17 @@ bool run_directly(const PointwiseBody& body, std::span<const Operand> operands, 
   return true;
 }
 
+// Whether a loop over a narrow integer can hold every argument. The one over int64 always can.
+bool all_fit(const Call& call, DType* dtype) {
+  return std::all_of(call.args, call.args + call.op->parameters.size(), [=](PyObject* argument) {
+    if (is_tensor(argument))
+      return as_tensor(argument)->dtype == dtype || as_tensor(argument)->dtype->category == Category::Bool;
+    if (!PyLong_Check(argument)) return argument == Py_None;
+    const double value = to_scalar(argument).to<double>();
+    return dtype->item_size == 1 ? 0 <= value && value <= UINT8_MAX : std::abs(value) <= INT32_MAX;
+  });
+}
+
 RL_RULE(pointwise) {
   const Operator& op = *call.op;
   const Survey survey(call);
@@ -154,6 +165,9 @@ RL_RULE(pointwise) {
       if (op.parameters[i].kind == Parameter::kScalar) parameter_value(op.parameters[i], call.args[i], survey.dtype);
     return call_python_formula(call, out, survey.dtype), out;
   }
+  const ScalarType stored = survey.dtype->type();
+  if ((stored == ScalarType::UInt8 || stored == ScalarType::Int32) && !all_fit(call, survey.dtype))
+    cell = op.kernel->cpu[static_cast<int>(ScalarType::Int64)];
 
   const PointwiseBody& body = *cell->pointwise;
   Launch launch(out->numel);

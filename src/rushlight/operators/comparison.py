@@ -6,6 +6,7 @@ from rushlight.declare import Operand, Tensor, composite, maths, ops, pointwise
 from rushlight.declare import bool as bool_
 from rushlight.declare.maths import element
 
+_LARGE = 1 << 14
 _NO_COMPLEX = {"complex": "a complex number is neither positive nor negative"}
 
 
@@ -48,7 +49,11 @@ def ge(input: Tensor, other: Operand) -> Tensor:
 @composite
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and equal elements."""
-    return input.shape == other.shape and bool((input == other).all())
+    if input.shape != other.shape:
+        return False
+    if input.numel() > _LARGE and input[(0,) * input.ndim] != other[(0,) * input.ndim]:
+        return False  # tensors that differ at all mostly differ everywhere
+    return bool((input == other).all())
 
 
 @pointwise(forms="", promote="float", result="bool")

@@ -41,15 +41,16 @@ def div_unrounded(input: Operand, other: Operand, *, rounding_mode: None) -> Ten
 @formula
 def overshoots(rest: Any, divisor: Any) -> bool:
     """Whether a truncating division, which left `rest`, rounded up."""
-    return rest != 0 and (rest < 0) != (divisor < 0)
+    return (rest != 0) & ((rest < 0) != (divisor < 0))
 
 
 @formula
 def floor_quotient(dividend: Any, divisor: Any) -> Any:
     """`dividend // divisor`, as Python computes it."""
-    rest = dividend % divisor
     if is_integer(dividend):
-        return dividend / divisor - (1 if overshoots(rest, divisor) else 0)
+        quotient = dividend / divisor
+        return quotient - overshoots(dividend - quotient * divisor, divisor)
+    rest = dividend % divisor
     if divisor == 0:
         return dividend / divisor
     # The plain quotient could round up to a whole number that the true one falls short of.
@@ -104,6 +105,8 @@ def remainder(input: Tensor, other: Operand) -> Tensor:
     if is_integer(input) and other == 0:
         raise RuntimeError("ZeroDivisionError: an integer was divided by zero")
     rest = input % other
+    if is_integer(input):
+        return rest + other * overshoots(rest, other)  # a branch would often be mispredicted
     return rest + other if overshoots(rest, other) else rest
 
 
