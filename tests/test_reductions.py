@@ -157,3 +157,11 @@ def test_variance_without_freedom_warns():
 def test_singular_values_refuse_nan():
     with pytest.raises(RuntimeError, match="NaN"):
         rushlight.linalg.norm(rushlight.full((2, 2), np.nan), 2)
+
+
+@pytest.mark.parametrize(("dtype", "low", "high"), [("uint8", 3, 256), ("int32", -90, 400), ("int64", -(2**63), 2**62)])
+def test_unique_of_many_integers(dtype, low, high):
+    values = np.random.default_rng(0).integers(low, high, (30, 20)).astype(dtype)
+    ours = rushlight.from_numpy(values).unique(return_inverse=True, return_counts=True)
+    for actual, expected in zip(ours, np.unique(values, return_inverse=True, return_counts=True), strict=True):
+        np.testing.assert_array_equal(actual.numpy(), expected, strict=True)

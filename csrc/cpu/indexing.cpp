@@ -142,8 +142,21 @@ void act_on_plane(Plane plane) {
     const char* index = plane.data[kIndex] + row * rows.steps[kIndex];
     if (index_step == 0 && slot_step == sizeof(T) && item_step == sizeof(T)) {
       act<T, action>(slots + bounds.offset(load<int64_t>(index)), items, count);
+    } else if (index_step == 0) {
+      slots += bounds.offset(load<int64_t>(index));
+      for (int64_t i = 0; i < count; ++i) act<T, action>(slots + i * slot_step, items + i * item_step);
     } else {
-      for (int64_t i = 0; i < count; ++i)
+      // Along a contiguous row of the table, the loop needs no multiplication.
+      int64_t i = 0;
+      if (slot_step == 0 && bounds.step == sizeof(T) && index_step == sizeof(int64_t)) {
+        for (char* item = items; i < count; ++i, item += item_step) {
+          const uint64_t position = load<int64_t>(index + i * sizeof(int64_t));
+          if (position >= static_cast<uint64_t>(bounds.size)) [[unlikely]]
+            break;
+          act<T, action>(slots + position * sizeof(T), item);
+        }
+      }
+      for (; i < count; ++i)
         act<T, action>(slots + i * slot_step + bounds.offset(load<int64_t>(index + i * index_step)),
                        items + i * item_step);
     }
@@ -153,14 +166,11 @@ void act_on_plane(Plane plane) {
 void check_plane(Plane plane) {
   for (int64_t row = 0; row < plane.rows.size; ++row) {
     const auto* index = reinterpret_cast<const int64_t*>(plane.data[kIndex] + row * plane.rows.steps[kIndex]);
-    const int64_t step = plane.columns.steps[kIndex] / sizeof(int64_t);
-    int64_t least = index[0], most = index[0];
-    for (int64_t i = 0; i < plane.columns.size; ++i) {
-      least = std::min(least, index[i * step]);
-      most = std::max(most, index[i * step]);
-    }
-    plane.bounds.offset(least);
-    plane.bounds.offset(most);
+    const int64_t step = plane.columns.steps[kIndex] / int64_t{sizeof(int64_t)}, count = plane.columns.size;
+    const int64_t lowest = -plane.bounds.wrap, highest = plane.bounds.size - 1;
+    int64_t suspect = step != 1;
+    for (int64_t i = 0; step == 1 && i < count; ++i) suspect |= (index[i] < lowest) | (index[i] > highest);
+    for (int64_t i = 0; suspect && i < count; ++i) plane.bounds.offset(index[i * step]);
   }
 }
 

@@ -21,7 +21,8 @@ void scan(Dense<T> out, Dense<const T> input, int64_t dim, bool reverse, Step st
     for (; axis.inner == 1 && job < end; ++job) {
       int64_t at = job * axis.length + first;
       Wide<T> total = out[at] = input[at];
-      for (int64_t i = 1; i < axis.length; ++i, at += pitch) out[at + pitch] = T(total = step(total, at + pitch, at));
+      for (int64_t left = axis.length - 1, move = pitch; left; --left, at += move)
+        out[at + move] = T(total = step(total, at + move, at));
     }
     for (; job < end; ++job) {
       const int64_t column = job % tiles * kTile, width = std::min(kTile, axis.inner - column);

@@ -268,7 +268,8 @@ ACTIVATIONS = [
         raises=[Call(T(2), 1, 0)],
         covers=["hardtanh_backward"],
     ),
-    activation("hardsigmoid", kinks(-3, 3), tolerance=100),  # PyTorch rounds the slope to float32
+    # PyTorch rounds the slope to float32.
+    activation("hardsigmoid", kinks(-3, 3), tolerance=100, covers=["hardsigmoid_backward"]),
     activation("hardswish", kinks(-3, 3), covers=["hardswish_backward"]),
     activation("hardshrink", Call(T(9), 1.5), kinks(0.5)),
     activation("softshrink", Call(T(9), 1.5), kinks(0.5), raises=[Call(T(2), -1)]),
@@ -276,7 +277,7 @@ ACTIVATIONS = [
     activation("silu", covers=["silu_backward"]),
     activation("mish"),
     activation("logsigmoid"),
-    activation("softplus", Call(T(9), 2.0, 1.0)),
+    activation("softplus", Call(T(9), 2.0, 1.0), covers=["softplus_backward"]),
     activation("elu", Call(T(9), 0.5), covers=["elu_backward"]),
     activation("selu"),
     activation("celu", Call(T(9), 0.5), raises=[Call(T(2), 0)]),

@@ -67,7 +67,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     dtypes="float",
     node="LogSigmoidBackward0",
     aten="log_sigmoid",
-    grads={"input": lambda grad, input: grad * (-input).sigmoid()},
+    grads={"input": lambda grad, input: ops.softplus_backward(grad, input, -1, math.inf)},
 )
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(input))`, without underflow."""
@@ -157,12 +157,32 @@ def mish(input: Tensor) -> Tensor:
     return input if input > 20 else input * (grown / (grown + 2))
 
 
-def _softplus_grad(grad: Tensor, input: Tensor, beta: float, threshold: float) -> Tensor:
+def _softplus_curvature(input: Tensor, beta: float, threshold: float) -> Tensor:
     scaled = input * beta
-    return ops.where(scaled > threshold, grad, grad * scaled.sigmoid())
+    return ops.where(scaled > threshold, 0, beta * scaled.sigmoid() * (-scaled).sigmoid())
 
 
-@pointwise(forms="functional out", dtypes="float", grads={"input": _softplus_grad})
+@pointwise(
+    forms="",
+    dtypes="float",
+    grads={
+        "upstream": lambda grad, input, beta, threshold: ops.softplus_backward(grad, input, beta, threshold),
+        "input": lambda grad, upstream, input, beta, threshold: (
+            grad * upstream * _softplus_curvature(input, beta, threshold)
+        ),
+    },
+)
+def softplus_backward(upstream: Tensor, input: Tensor, beta: float, threshold: float) -> Tensor:
+    """The gradient that passes through `softplus`."""
+    scaled = input * beta
+    return upstream if scaled > threshold else upstream * maths.sigmoid(scaled)
+
+
+@pointwise(
+    forms="functional out",
+    dtypes="float",
+    grads={"input": lambda grad, input, beta, threshold: ops.softplus_backward(grad, input, beta, threshold)},
+)
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or `input` itself where `beta * input` is above `threshold`."""
     scaled = input * beta

@@ -282,6 +282,12 @@ def get_item(tensor: Tensor, key: Any) -> Tensor:
     """`tensor[key]`."""
     if isinstance(key, Tensor) and key.ndim:
         return index(tensor, (key,))
+    if type(key) is tuple and 0 < len(key) <= tensor.ndim:
+        for entry in key:
+            if type(entry) is not Tensor or entry.dtype is not int64 or not entry.ndim:
+                break
+        else:
+            return index(tensor, key)
     view, indices, dims = _apply_basic(tensor, key)
     return index(view, indices, dims) if indices else view
 

@@ -231,11 +231,16 @@ def _with_space(input: Tensor) -> Tensor:
 
 
 def _moments(input: Tensor, groups: int) -> tuple[Tensor, Tensor]:
-    variance, mean = ops.var_mean(input, _summed_dims(input, groups), correction=0)
-    if not groups:
-        return mean, variance
-    between, mean = ops.var_mean(mean.reshape(input.shape[0] * groups, -1), 1, correction=0)
-    return mean, between + variance.reshape(input.shape[0] * groups, -1).mean(1)
+    dims = _summed_dims(input, groups)
+    mean = input.mean(dims, True)
+    if groups:
+        mean = mean.reshape(input.shape[0] * groups, -1).mean(1)
+    distances = input - (_spread(mean, input, groups) if groups else mean)
+    # The fused sum has no derivative.
+    squares = distances.square().sum(dims) if distances.requires_grad else ops.sum_of_squares(distances, dims)
+    if groups:
+        squares = squares.reshape(len(mean), -1).sum(1)
+    return mean.view(-1), squares / (input.numel() // mean.numel())
 
 
 @pointwise(

@@ -136,11 +136,17 @@ def relu6(input: Tensor) -> Tensor:
 
 
 @pointwise(
-    forms=_FUNCTIONAL, dtypes="float", grads={"input": lambda grad, input: ops.where(input.abs() < 3, grad / 6, 0)}
+    forms=_FUNCTIONAL, dtypes="float", grads={"input": lambda grad, input: ops.hardsigmoid_backward(grad, input)}
 )
 def hardsigmoid(input: Tensor) -> Tensor:
     """`relu6(input + 3) / 6`: a straight rise from 0 to 1 between -3 and 3."""
     return minimum(6, maximum(0, input + 3)) / 6
+
+
+@pointwise(forms="", dtypes="float", grads={"upstream": lambda grad, input: ops.hardsigmoid_backward(grad, input)})
+def hardsigmoid_backward(upstream: Tensor, input: Tensor) -> Tensor:
+    """The gradient that passes through `hardsigmoid`."""
+    return element(upstream / 6 if abs(input) < 3 else 0)
 
 
 @pointwise(forms=_FUNCTIONAL, dtypes="float", grads={"input": lambda grad, input: ops.hardswish_backward(grad, input)})

@@ -18,10 +18,13 @@ from rushlight.declare import (
     output,
     primitive,
     result_type,
+    uint8,
     wrap_dim,
 )
 from rushlight.declare import bool as bool_
 from rushlight.operators._folding import require_order
+
+_WORTH_COUNTING = 256
 
 
 def comparable(sequence: Tensor, values: Operand) -> tuple[Tensor, Tensor]:
@@ -123,6 +126,19 @@ def row_ranks(rows: Tensor) -> Tensor:
     return rows.reshape(-1)
 
 
+def distinct_by_counting(input: Tensor, least: int, span: int, return_inverse: bool, return_counts: bool) -> Any:
+    """`unique` of integers that take only `span` values, from `least` on."""
+    places = input.reshape(-1).long() - least
+    counts = places.new_zeros(span).scatter_add_(0, places, places.new_ones(()).expand(places.shape))
+    present = counts.nonzero().view(-1)
+    results = [(present + least).to(input.dtype)]
+    if return_inverse:
+        results.append((counts > 0).cumsum(0).sub_(1).gather(0, places).view(input.shape))
+    if return_counts:
+        results.append(counts.gather(0, present))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
 def distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, return_counts: bool) -> Any:
     """The body of `unique` and `unique_consecutive`."""
     if dim is None:
@@ -162,6 +178,10 @@ def unique(
 
     On request also where each element went among them, and how many went to each.
     """
+    if dim is None and input.dtype in (uint8, int32, int64) and input.numel() > _WORTH_COUNTING and not input.is_meta:
+        least, most = int(input.min()), int(input.max())
+        if most - least < input.numel():
+            return distinct_by_counting(input, least, most - least + 1, return_inverse, return_counts)
     return distinct(input, dim, True, return_inverse, return_counts)
 
 
