@@ -20,6 +20,7 @@ import rushlight
 
 ROUND_SECONDS = 0.001
 ROUNDS = 3
+UNSEEN_MB = 10  # a few small blocks may come from the heap without raising the resident memory
 SIZES = {"small": SMALL, "large": LARGE, "tenfold": {**LARGE, "n": 10 * LARGE["n"], "b": 10 * LARGE["b"]}}
 
 
@@ -95,7 +96,7 @@ def check_growth(cases):
             pair = usual[direction], tenfold[direction]
             before, after = map(peak_memory, pair)
             short, long = measure(*pair)
-            if long > 40 * short or after > 12 * max(before, 2):
+            if long > 40 * short or after > 12 * max(before, UNSEEN_MB):
                 print(f"{statement[:62]:64}{direction:10}time {long / short:5.1f}x, {before:.0f} to {after:.0f} MB")
 
 

@@ -40,11 +40,16 @@ def _raises(body: list[Statement]) -> bool:
     return any(isinstance(node, Raise) for node in walk(body))
 
 
+def _is_cheap(body: list[Statement]) -> bool:
+    calls = [node for node in walk(body) if isinstance(node, Expression) and node.operation in ("maths", "helper")]
+    return not _raises(body) and all(
+        _is_cheap(call.value.body) if call.operation == "helper" else call.value in _CHEAP_MATHS for call in calls
+    )
+
+
 def _item_types(category: Category, body: list[Statement]) -> tuple[str, ...]:
     """The types in memory that get a loop."""
-    calls = [node for node in walk(body) if isinstance(node, Expression) and node.operation in ("maths", "helper")]
-    cheap = category == "integer" and not _raises(body) and all(call.value in _CHEAP_MATHS for call in calls)
-    return COMPUTE_TYPES[category] + (_NARROW_TYPES if cheap else ())
+    return COMPUTE_TYPES[category] + (_NARROW_TYPES if category == "integer" and _is_cheap(body) else ())
 
 
 class _Pointwise:
@@ -78,9 +83,8 @@ class _Pointwise:
         else:
             arguments = [identifier(name) + ("[i]" if name in self.varying else "") for name in self.formula.parameters]
             # Arithmetic on narrow integers is written in int64, and the compiler narrows it again.
-            computes = any(
-                isinstance(n, Expression) and n.operation in ("constant", "unary", "binary") for n in walk(body)
-            )
+            operations = {node.operation for node in walk(body) if isinstance(node, Expression)}
+            computes = operations & {"constant", "unary", "binary", "helper"}
             compute = "int64_t" if self.writer.category == "integer" and computes else "T"
             value = f"{self.element_name(len(self.elements))}<{compute}>({', '.join(arguments)})"
             self.elements.append(body)

@@ -113,24 +113,23 @@ RL_INLINE bool signbit(T x) {
     return static_cast<int64_t>(x) < 0;
 }
 
-// A NaN `a` goes through a sum, which keeps the compiler from merging the two tests into branches.
 template <class T>
 RL_INLINE T maximum(T a, T b) {
   const T larger = b < a ? a : b;
-  return isnan(a) ? T(a + b) : larger;
+  return isnan(a) ? a : larger;
 }
 
 template <class T>
 RL_INLINE T minimum(T a, T b) {
   const T smaller = a < b ? a : b;
-  return isnan(a) ? T(a + b) : smaller;
+  return isnan(a) ? a : smaller;
 }
 
-// The processor traps on a divisor of 0, and on the lowest integer over -1. It divides doubles faster than integers.
+// The processor traps on a divisor of 0, and on the lowest integer over -1.
 template <class T>
 RL_INLINE T divide(T a, T b) {
   if constexpr (std::integral<T>)
-    return b == 0 || b == T(-1) ? a * b : a == int32_t(a) ? T(double(a) / b) : a / b;
+    return b == 0 || b == T(-1) ? a * b : a / b;
   else
     return a / b;
 }
@@ -138,7 +137,7 @@ RL_INLINE T divide(T a, T b) {
 template <class T>
 RL_INLINE T fmod(T a, T b) {
   if constexpr (std::integral<T>)
-    return b == 0 || b == T(-1) ? 0 : a - divide(a, b) * b;
+    return b == 0 || b == T(-1) ? 0 : a % b;
   else
     return std::fmod(a, b);
 }

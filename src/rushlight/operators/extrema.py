@@ -2,9 +2,27 @@
 
 from __future__ import annotations
 
-from rushlight.declare import Ints, Tensor, composite, int64, kernels, output, primitive, reduction, wrap_dim
-from rushlight.declare.maths import fold, highest, lowest, maximum, minimum
+from typing import Any
+
+from rushlight.declare import Ints, Tensor, composite, formula, int64, kernels, output, primitive, reduction, wrap_dim
+from rushlight.declare.maths import fold, highest, is_float, lowest
 from rushlight.operators._folding import folded_shape, grad_of_chosen, grad_of_ties, require_order, unfolded
+
+# A NaN stays by way of a sum. Were it simply chosen, the compiler would turn a fold's two tests into branches.
+
+
+@formula
+def running_maximum(best: Any, x: Any) -> Any:
+    """`maximum`, for a fold."""
+    larger = best if x < best else x
+    return best + x if is_float(best) and best != best else larger
+
+
+@formula
+def running_minimum(best: Any, x: Any) -> Any:
+    """`minimum`, for a fold."""
+    smaller = best if best < x else x
+    return best + x if is_float(best) and best != best else smaller
 
 
 def extreme_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
@@ -16,13 +34,13 @@ def extreme_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Ints | None, 
 @reduction(dtypes="bool integer float", needs_elements=True, grads={"input": extreme_grad}, refuses_cast=True)
 def amax(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """The largest value over `dim`."""
-    return fold(input, lowest(), lambda best, x: maximum(best, x))
+    return fold(input, lowest(), lambda best, x: running_maximum(best, x))
 
 
 @reduction(dtypes="bool integer float", needs_elements=True, grads={"input": extreme_grad}, refuses_cast=True)
 def amin(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`."""
-    return fold(input, highest(), lambda best, x: minimum(best, x))
+    return fold(input, highest(), lambda best, x: running_minimum(best, x))
 
 
 @composite(forms="function method out", returns=("min", "max"), refuses_cast=True)
