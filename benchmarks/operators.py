@@ -3,7 +3,7 @@
     python benchmarks/operators.py [PATTERN ...] [--under RATIO] [--growth]
 
 Both libraries use one thread and are charged for processor time, so a busy machine matters little. With `--growth`
-rushlight is compared with itself instead, on ten times as many rows or images.
+rushlight is compared with itself instead, on ten times as many rows or images; that takes a minute or two.
 """
 
 import argparse

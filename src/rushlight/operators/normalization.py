@@ -22,6 +22,7 @@ from rushlight.declare import (
     pointwise,
     primitive,
 )
+from rushlight.operators.windows import format_of
 
 _Grads = tuple[Tensor, Tensor | None, Tensor | None]
 
@@ -33,6 +34,9 @@ _LONGEST_BLOCK = 128
 
 # The columns of a taller matrix do not stay in cache from one pass to the next.
 _MOST_ROWS = 2048
+
+# Up to this size, copying channels-last images to suit the kernel costs less than a dozen calls of operators.
+_FEW_ELEMENTS = 4096
 
 
 def _widened(input: Tensor) -> Tensor:
@@ -371,11 +375,14 @@ def channel_norm(
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """A normalised, non-empty `input`, with copies of the moments used: the given ones, or else its own."""
+    layout = None
     if not _suits_kernels(input):
-        return _plain_channel_norm(input, weight, bias, given_mean, given_variance, groups, eps)
+        if input.numel() > _FEW_ELEMENTS or input.ndim == 2:
+            return _plain_channel_norm(input, weight, bias, given_mean, given_variance, groups, eps)
+        layout = format_of(input)
     count = input.size(0) * groups or input.size(1)
     dtype = float64 if input.dtype is float64 else float32
-    out = output(input.shape, input.dtype, input)
+    out = output(input.shape, input.dtype, input, layout)
     mean, variance = output((count,), dtype, input), output((count,), dtype, input)
     kernels.channel_norm(out, mean, variance, input, weight, bias, given_mean, given_variance, groups, eps)
     return out, mean, variance

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from rushlight.declare import Ints, Tensor, composite, contiguous_format, ops, output, primitive
-from rushlight.operators.windows import check_images, format_of, per_dimension, widened
+from rushlight.operators.windows import check_images, format_of, per_dimension, remembered, widened
 
 
 class _Patches:
@@ -93,14 +93,17 @@ def fold(
     return images.to(input.dtype)
 
 
+@remembered
+def _rearrangement(shape: Ints, parts: Ints, order: Ints, sizes: Ints) -> tuple[Ints, Ints, Ints]:
+    leading = shape[: len(shape) - len(sizes)]
+    return (*leading, *parts), (*range(len(leading)), *(len(leading) + dim for dim in order)), (*leading, *sizes)
+
+
 def _rearranged(input: Tensor, parts: Ints, order: Ints, sizes: Ints) -> Tensor:
     """A copy of `input` whose last dimensions are split into `parts`, put in `order` and joined into `sizes`."""
-    kept = input.ndim - len(sizes)
-    leading = input.shape[:kept]
-    moved = input.reshape(*leading, *parts).permute(*range(kept), *(kept + dim for dim in order))
-    return (
-        moved.clone(memory_format=contiguous_format).view(*leading, *sizes).contiguous(memory_format=format_of(input))
-    )
+    split, moves, joined = _rearrangement(input.shape, parts, order, sizes)
+    result = input.reshape(split).permute(moves).clone(memory_format=contiguous_format).view(joined)
+    return result.contiguous(memory_format=format_of(input))
 
 
 def _image_shape(input: Tensor, factor: int) -> tuple[int, ...]:
