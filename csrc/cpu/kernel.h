@@ -110,9 +110,9 @@ bool add_untyped(const char* name, Function function, Gil gil = Gil::kRelease) {
 }  // namespace rushlight::cpu
 
 // Registers the function template `name` for a set of compute types, optionally with `Gil::kKeep`.
-#define RL_KERNEL(name, Types, ...)                      \
-  [[maybe_unused]] const bool name##_registered =        \
-      ::rushlight::cpu::detail::add_typed(#name, Types(), []<class T>() { return &name<T>; } __VA_OPT__(, ) __VA_ARGS__)
+#define RL_KERNEL(name, Types, ...)                                                    \
+  [[maybe_unused]] const bool name##_registered = ::rushlight::cpu::detail::add_typed( \
+      #name, Types(), []<class T>() { return &name<T>; } __VA_OPT__(, ) __VA_ARGS__)
 
 // Registers the plain function `name` for every dtype.
 #define RL_UNTYPED_KERNEL(name, ...)              \
