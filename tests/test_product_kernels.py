@@ -1,5 +1,6 @@
 """The kernels of matrix products, attention and convolution against NumPy, at the edges of their tiles and blocks."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 import rushlight
 import rushlight.nn.functional as F
+from rushlight import _core
 from tests.support import forced_threads, from_numpy, to_numpy
 
 pytestmark = pytest.mark.core
@@ -258,6 +260,50 @@ def test_convolution_of_any_geometry(counts, dims, dtype, layout):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_depthwise_halves_that_lie_channels_last(dtype):
     check_convolution((2, 19, 5, 6), (19, 1, 3, 3), (1, 1), (1, 1), (1, 1), dtype, "channels_last")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize(
+    ("function", "image_shape", "weight_shape", "options"),
+    [
+        (F.conv1d, (3, 6, 2501), (9, 2, 7), {"stride": 2, "padding": 5, "dilation": 3, "groups": 3}),
+        (F.conv2d, (2, 70, 29, 31), (37, 70, 3, 3), {"padding": 1}),
+        (F.conv2d, (41, 70, 3, 3), (53, 70, 3, 3), {"stride": 2, "padding": 1}),
+        (F.conv2d, (2, 150, 47, 45), (58, 75, 3, 4), {"stride": (2, 1), "padding": (1, 2), "groups": 2}),
+        (F.conv2d, (2, 3, 75, 70), (13, 3, 7, 7), {"stride": 2, "padding": 3}),
+        (F.conv3d, (2, 8, 9, 10, 11), (30, 4, 3, 2, 3), {"stride": (1, 2, 1), "padding": (1, 0, 2), "groups": 2}),
+        (F.conv_transpose1d, (7, 10, 13), (10, 2, 5), {"stride": 3, "output_padding": 2, "groups": 5}),
+        (F.conv_transpose2d, (2, 5, 61, 67), (5, 41, 4, 3), {"stride": 2, "padding": 1}),
+        (F.conv_transpose3d, (3, 4, 5, 6, 7), (4, 11, 2, 3, 3), {"stride": 2, "dilation": (2, 1, 1)}),
+    ],
+)
+def test_convolution_of_halves_is_that_of_floats_rounded_once(function, image_shape, weight_shape, options, dtype):
+    outward = weight_shape[1] * options.get("groups", 1) if "transpose" in function.__name__ else weight_shape[0]
+    random = np.random.default_rng(0)
+    arrays = [
+        to_numpy(laid_out(random.normal(size=shape), dtype).double()) for shape in (image_shape, weight_shape, outward)
+    ]
+    convolve = functools.partial(function, **options)
+    floats = results_and_gradients(convolve, *arrays)
+    expected = [to_numpy(laid_out(each, dtype)) for each in floats]
+    for layout in ("rows", "spaced", "unaligned", "channels_last"):
+        np.testing.assert_equal(results_and_gradients(convolve, *arrays, dtype=dtype, layout=layout), expected)
+    with forced_threads():
+        np.testing.assert_equal(results_and_gradients(convolve, *arrays, dtype=dtype), expected)
+
+
+@pytest.mark.parametrize("dtype", [rushlight.bfloat16, rushlight.float16])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_convolution_makes_no_wide_copy_of_halves(dtype, stride):
+    images = rushlight.ones(16, 32, 48, 48, dtype=dtype, requires_grad=True)
+    weight = rushlight.ones(32, 32, 3, 3, dtype=dtype, requires_grad=True)
+    grad = rushlight.ones(16, 32, 48 // stride, 48 // stride, dtype=dtype)
+    _core.empty_cache()
+    before = _core.allocator_statistics()[0]
+    rushlight.autograd.grad(F.conv2d(images, weight, None, stride, 1), (images, weight), grad)
+    live, _, cached, _ = _core.allocator_statistics()
+    results, wide_images = images.nbytes + grad.nbytes, 4 * images.numel()
+    assert live + cached - before < results + wide_images
 
 
 def test_an_infinite_pixel_reaches_only_the_patches_that_hold_it():

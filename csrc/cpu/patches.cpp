@@ -1,5 +1,7 @@
 #include "cpu/patches.h"
 
+#include "cpu/widening.h"
+
 namespace rushlight::cpu {
 
 Walk::Walk(Ints images, Ints weights, Ints maps, Ints stride, Ints padding, Ints dilation) {
@@ -36,6 +38,8 @@ void Patches<T>::add_runs(int64_t column) {
   const int64_t image_pitch = walk_.image_pitch;
   const int64_t pixels = walk_.pixels();
   const int used = std::min<int64_t>(lanes, columns_ - column);
+  // Few processors can load part of a vector of halves, so the last runs to be gathered start early enough to be whole.
+  const int64_t last_start = direction_ == kGather ? std::max<int64_t>(pixels - lanes, 0) : pixels;
 
   // Where the first tap falls for each lane, and the lanes at which a new run must begin.
   int64_t corner[3][lanes] = {}, offset[lanes] = {}, image[lanes], firsts[lanes + 1], runs = 0;
@@ -69,13 +73,13 @@ void Patches<T>::add_runs(int64_t column) {
         const int64_t shift = (z * size[1] + y) * size[2] + x;
         for (int64_t run = 0; run < runs; ++run) {
           const int64_t first = firsts[run], last = firsts[run + 1];
-          const int64_t start = std::clamp<int64_t>(offset[first] + shift, 0, pixels);
+          const int64_t start = std::clamp<int64_t>(offset[first] + shift, 0, last_start);
           Run& added = *next++;
           added.in_image = image[first] * image_pitch + start;
           added.in_matrix = in_matrix;
           added.length = std::min<int64_t>(lanes, pixels - start);
           added.starts_vector = run == 0;
-          if (clear_of_padding && (z | y | x)) {
+          if (clear_of_padding && (z | y | x) && start < last_start) {
             std::memcpy(added.sources, (&added - runs)->sources, lanes);
             continue;
           }
@@ -99,19 +103,19 @@ void Patches<T>::add_runs(int64_t column) {
 }
 
 template <class T>
-template <int channels>
-void Patches<T>::gather_together(T* matrix, const T* images) const {
+template <int channels, class Stored>
+void Patches<T>::gather_together(T* matrix, const Stored* images) const {
   const int64_t pixels = walk_.pixels(), rows = walk_.taps() * pitch_;
   simd::Vector<T> vectors[channels] = {};
   for (const Run& run : runs_) {
     const simd::Indices<T> shuffle = run.shuffle();
-    const T* from = images + run.in_image;
+    const Stored* from = images + run.in_image;
     T* to = matrix + run.in_matrix;
     const int length = run.length;
     const bool fresh = run.starts_vector;
     RL_UNROLL for (int i = 0; i < channels; ++i) {
       simd::prefetch(from + (i + channels) * pixels);
-      const simd::Vector<T> elements = simd::load_partial(from + i * pixels, length);
+      const simd::Vector<T> elements = gemm::fetch<T>(from + i * pixels, length);
       vectors[i] = simd::shuffle(fresh ? simd::Vector<T>{} : vectors[i], elements, shuffle);
       simd::store(to + i * rows, vectors[i]);
     }
@@ -119,12 +123,14 @@ void Patches<T>::gather_together(T* matrix, const T* images) const {
 }
 
 template <class T>
-void Patches<T>::gather(T* matrix, const T* images, int64_t channels) const {
-  constexpr std::array bodies{&Patches::gather_together<1>, &Patches::gather_together<2>, &Patches::gather_together<3>,
-                              &Patches::gather_together<4>};
-  for (int64_t i = 0; i < channels; i += 4)
-    (this->*bodies[std::min<int64_t>(4, channels - i) - 1])(matrix + i * walk_.taps() * pitch_,
-                                                            images + i * walk_.pixels());
+void Patches<T>::gather(T* matrix, const gemm::Matrix& images, int64_t channels) const {
+  gemm::visit_items<T>(images, [&]<class Stored>(const Stored* items) {
+    constexpr std::array bodies{&Patches::gather_together<1, Stored>, &Patches::gather_together<2, Stored>,
+                                &Patches::gather_together<3, Stored>, &Patches::gather_together<4, Stored>};
+    for (int64_t i = 0; i < channels; i += 4)
+      (this->*bodies[std::min<int64_t>(4, channels - i) - 1])(matrix + i * walk_.taps() * pitch_,
+                                                              items + i * walk_.pixels());
+  });
 }
 
 template <class T>

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cpu/gemm.h"
+#include "cpu/iterator.h"
 #include "cpu/parallel.h"
 
 namespace rushlight::cpu {
@@ -34,6 +35,25 @@ inline int64_t shares_for(int64_t blocks) {
   return blocks >= 4 * threads ? 1 : threads / std::gcd(blocks, threads);
 }
 
+// Rows of a contiguous tensor, `pitch` elements apart from `offset` on.
+inline gemm::Matrix rows_of(const Operand& tensor, int64_t offset, int64_t pitch) {
+  return {tensor.data + offset * tensor.item_size, tensor.type, pitch, 1};
+}
+
+// The same rows, where their elements are of type T.
+template <class T>
+gemm::Rows<T> in_place(const gemm::Matrix& rows) {
+  return {const_cast<T*>(rows.items<T>()), rows.row_stride};
+}
+
+// Writes finished sums into such rows, rounding them if those are of half precision.
+template <class T>
+void deliver(const gemm::Matrix& to, gemm::Rows<T> sums, int64_t rows, int64_t columns) {
+  if (to.type == scalar_type_of<T>()) return gemm::copy(in_place<T>(to), sums, rows, columns);
+  converter(to.type, ScalarType::Float32)({const_cast<char*>(to.data), 2, 2 * to.row_stride},
+                                          {reinterpret_cast<char*>(sums.data), 4, 4 * sums.pitch}, columns, rows);
+}
+
 // The matrix has a row for each channel and tap, and is laid out as gemm::Panels with this `pitch` and `spacing`.
 template <class T>
 class Patches {
@@ -45,8 +65,8 @@ class Patches {
 
   // Prepares for `columns` columns from a position in the first image on. They may run on into later images.
   void aim(int64_t position, int64_t columns);
-  // Fills whole vectors of the matrix, with zeros for padding.
-  void gather(T* matrix, const T* images, int64_t channels) const;
+  // Fills whole vectors of the matrix, with zeros for padding, widening halves. `images` has a row for each channel.
+  void gather(T* matrix, const gemm::Matrix& images, int64_t channels) const;
   // Adds each element of the matrix to its pixel.
   void scatter(T* images, const T* matrix, int64_t channels) const;
 
@@ -65,8 +85,8 @@ class Patches {
   };
 
   void add_runs(int64_t column);
-  template <int channels>
-  void gather_together(T* matrix, const T* images) const;
+  template <int channels, class Stored>
+  void gather_together(T* matrix, const Stored* images) const;
 
   const Walk& walk_;
   Direction direction_;

@@ -75,13 +75,13 @@ class Points {
 
   // `first` counts tiles through the batch.
   template <size_t side>
-  [[gnu::always_inline]] void fill(Line<4> (&along)(Line<side>), const float* batch, int64_t channels, int64_t first,
-                                   int64_t tiles) {
+  [[gnu::always_inline]] void fill(Line<4> (&along)(Line<side>), const Operand& batch, int64_t channel,
+                                   int64_t channels, int64_t first, int64_t tiles) {
     alignas(64) float plain[4][side * side * kTiles];
     patches_.aim(first % walk_.positions(), tiles);
-    const float* images = batch + first / walk_.positions() * walk_.image_pitch;
+    const Matrix images = rows_of(batch, first / walk_.positions() * walk_.image_pitch, walk_.pixels());
     for (int64_t i = 0; i < channels; ++i) {
-      if (i % 4 == 0) patches_.gather(plain[0], images + i * walk_.pixels(), std::min<int64_t>(4, channels - i));
+      if (i % 4 == 0) patches_.gather(plain[0], images.from(channel + i, 0), std::min<int64_t>(4, channels - i));
       transform(along, {&memory_[i * kTiles], spacing_}, {plain[i % 4], kTiles}, tiles);
     }
   }
@@ -94,21 +94,20 @@ class Points {
 };
 
 // Puts the two rows of pixels of a block of tiles, which `rows` has for each of `features` in turn, into `out`.
-void place(const Dense<float>& out, int64_t feature, int64_t features, Rows<float> rows, int64_t first, int64_t tiles) {
+void place(const Operand& out, int64_t feature, int64_t features, Rows<float> rows, int64_t first, int64_t tiles) {
   const int64_t height = out.size(2), width = out.size(3), down = ceil_div(height, 2), across = ceil_div(width, 2);
   for (int64_t done = 0, count; done < tiles; done += count) {
     const int64_t tile = first + done, image = tile / across / down, y = tile / across % down * 2, x = tile % across;
     count = std::min(across - x, tiles - done);
     for (int64_t row = y; row < std::min(y + 2, height); ++row)
-      copy<float>({&out[((image * out.size(1) + feature) * height + row) * width + 2 * x], height * width},
-                  {rows[row - y] + 2 * done, 2 * rows.pitch}, features, std::min(2 * count, width - 2 * x));
+      deliver<float>(rows_of(out, ((image * out.size(1) + feature) * height + row) * width + 2 * x, height * width),
+                     {rows[row - y] + 2 * done, 2 * rows.pitch}, features, std::min(2 * count, width - 2 * x));
   }
 }
 
 }  // namespace
 
-bool convolve(Walk walk, Dense<float> out, Dense<const float> input, Dense<const float> weights,
-              Dense<const float> bias, bool transposed) {
+bool convolve(Walk walk, RawOutput out, RawInput input, RawInput weights, Dense<const float> bias, bool transposed) {
   const int64_t channels = input.size(1), features = out.size(1);
   if (transposed) {
     std::swap(walk.image, walk.grid);
@@ -124,9 +123,8 @@ bool convolve(Walk walk, Dense<float> out, Dense<const float> input, Dense<const
     std::fill_n(taps.data(), 9 * pitch, 0);
     const Rows<float> upright{taps.data(), pitch}, mirrored{upright[8], -pitch};
     for (int64_t i = begin; i < end; ++i) {
-      const Matrix own =
-          transposed ? Matrix(&weights[i * 9], 1, features * 9) : Matrix(&weights[i * channels * 9], 1, 9);
-      copy(upright, own, 9, channels);
+      const Matrix own = transposed ? rows_of(weights, i * 9, features * 9) : rows_of(weights, i * channels * 9, 9);
+      copy(upright, own.transposed(), 9, channels);
       transform(from_weights, {&factors[i * pitch], spacing}, transposed ? mirrored : upright, channels);
     }
   });
@@ -142,7 +140,7 @@ bool convolve(Walk walk, Dense<float> out, Dense<const float> input, Dense<const
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t first = unit % blocks * kTiles, tiles = std::min(kTiles, total - first);
       const int64_t from = unit / blocks * share, to = std::min(features, from + share);
-      points.fill(from_pixels, input.items(), channels, first, tiles);
+      points.fill(from_pixels, input, 0, channels, first, tiles);
       for (int64_t feature = from; feature < to; feature += kBand) {
         const int64_t count = std::min(kBand, to - feature);
         for (int64_t point = 0; point < kPoints; ++point)
@@ -168,7 +166,7 @@ bool convolve(Walk walk, Dense<float> out, Dense<const float> input, Dense<const
   return finite;
 }
 
-bool correlate(const Walk& walk, Dense<float> partial, Dense<const float> images, Dense<const float> maps) {
+bool correlate(const Walk& walk, Dense<float> partial, RawInput images, RawInput maps) {
   const int64_t channels = images.size(1), features = maps.size(1), parts = partial.size(0);
   if (!suits(walk, images, maps, partial.numel() / parts)) return false;
   Walk over_maps = tiled(walk, 2);
@@ -190,8 +188,8 @@ bool correlate(const Walk& walk, Dense<float> partial, Dense<const float> images
       std::fill(sums[0], sums[height], 0);
       for (int64_t block = blocks * part / parts; block < blocks * (part + 1) / parts; ++block) {
         const int64_t first = block * kTiles, tiles = std::min(kTiles, total - first);
-        pixels.fill(from_pixels, &images[channel * walk.pixels()], width, first, tiles);
-        slopes.fill(from_maps, &maps[feature * walk.positions()], height, first, tiles);
+        pixels.fill(from_pixels, images, channel, width, first, tiles);
+        slopes.fill(from_maps, maps, feature, height, first, tiles);
         for (int64_t point = 0; point < kPoints; ++point) {
           const Rows<float> out = sums.from(0, point * kSlab);
           multiply<float>(out, slopes[point], pack(packed.data(), Matrix(pixels[point]).transposed(), tiles, width),

@@ -11,9 +11,8 @@
 namespace rushlight::cpu::winograd {
 
 // If `transposed`, `out` is the images of the walk and `input` its maps.
-bool convolve(Walk walk, Dense<float> out, Dense<const float> input, Dense<const float> weights,
-              Dense<const float> bias, bool transposed);
+bool convolve(Walk walk, RawOutput out, RawInput input, RawInput weights, Dense<const float> bias, bool transposed);
 
-bool correlate(const Walk& walk, Dense<float> partial, Dense<const float> images, Dense<const float> maps);
+bool correlate(const Walk& walk, Dense<float> partial, RawInput images, RawInput maps);
 
 }  // namespace rushlight::cpu::winograd

@@ -162,6 +162,14 @@ def _mix_channels(out: Tensor, input: Tensor, matrix: Tensor, bias: Tensor | Non
         target.copy_(result)
 
 
+def _run_contiguous(kernel: Any, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, walk: Any) -> None:
+    """Run a general kernel. It takes halves as they are, so any copy for the layout's sake keeps their dtype."""
+    result = out if out.is_contiguous() else out.new_empty(out.shape)
+    kernel(result, input.contiguous(), weight.contiguous(), bias, *walk[:3])
+    if result is not out:
+        out.copy_(result)
+
+
 def _bias_grad(grad: Tensor) -> Tensor:
     return grad.sum((0, *range(2, grad.ndim)))
 
@@ -200,7 +208,7 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, wa
         # Patches that only tile the images are no larger than those, and are too far apart to be gathered by vectors.
         return _plain_convolve(images, weight, bias, size, walk)
     else:
-        kernels.convolve(maps, images, weight, bias, stride, padding, dilation)
+        _run_contiguous(kernels.convolve, maps, images, weight, bias, walk)
     return maps
 
 
@@ -227,7 +235,7 @@ def convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size:
     elif _is_product_of_rows(images, maps, weight.shape[2:], walk):
         _mix_channels(images, maps, weight.flatten(1), bias)
     else:
-        kernels.convolve_transposed(images, maps, weight, bias, *walk[:3])
+        _run_contiguous(kernels.convolve_transposed, images, maps, weight, bias, walk)
     return images
 
 
@@ -268,7 +276,7 @@ def correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:
     if depthwise:
         kernels.depthwise_correlate(partial, _dense(images), _dense(maps), *walk[:3])
     else:
-        kernels.correlate(partial, images, maps, *walk[:3])
+        kernels.correlate(partial, images.contiguous(), maps.contiguous(), *walk[:3])
     return (partial.sum(0) if parts > 1 else partial[0]).to(images.dtype, memory_format=layout)
 
 
