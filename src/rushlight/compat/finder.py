@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -41,8 +42,9 @@ class AliasFinder:
         if root == "torch":
             is_package = spec.submodule_search_locations is not None
             return ModuleSpec(name, _AliasLoader(), origin=spec.origin, is_package=is_package)  # type: ignore[arg-type]
-        if type(spec.loader) is SourceFileLoader:
-            spec.loader = _AdoptingLoader(name, spec.loader.path)
+        # Asked of the file, since another import hook (an editable install's, say) may have wrapped the loader.
+        if spec.origin and spec.origin.endswith(".py") and os.path.isfile(spec.origin):
+            spec.loader = _AdoptingLoader(name, spec.origin)
         return spec
 
     def _find_elsewhere(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
