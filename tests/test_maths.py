@@ -1,11 +1,13 @@
 """Our own elementary functions, in units in the last place, over the whole range of each dtype."""
 
 import math
+import platform
 
 import numpy as np
 import pytest
 
 import rushlight
+from rushlight.declare.kernel_table import instruction_set
 
 pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -63,6 +65,8 @@ def test_float32(name):
 
 @pytest.mark.parametrize("name", OURS_IN_FLOAT64)
 def test_float64(name):
+    if name in ("sin", "cos") and instruction_set == "baseline" and platform.machine() == "x86_64":
+        pytest.skip("ours need a fused multiply-add, so these are the C library's")
     reference, limit = FLOAT32_LIMITS[name]
     x = arguments(np.float64)
     assert_within(getattr(rushlight, name)(rushlight.from_numpy(x)).numpy(), reference(x.astype(np.longdouble)), limit)
