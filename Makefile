@@ -19,7 +19,7 @@ build: .venv/has-tools
 	@cmake --install build/release --prefix src > /dev/null
 	@$(BIN)/python -m compileall -q src
 
-test: build .venv/has-clients
+test: build .venv/has-vision
 	$(BIN)/python -m pytest -q -n auto
 
 bench: build .venv/has-clients
@@ -63,4 +63,10 @@ clean:
 .venv/has-clients: .venv/has-test
 .venv/has-test .venv/has-clients .venv/has-lint: .venv/has-%: .venv/has-tools
 	$(PIP) --no-build-isolation --editable ".[$*]" -C wheel.cmake=false -C editable.mode=inplace
+	@touch $@
+
+# torchvision's binary does not load beside PyTorch's CPU build, and would take transformers down with it. So it has a
+# folder of its own, which only its tests put on the path.
+.venv/has-vision: .venv/has-clients
+	$(PIP) --no-deps --upgrade --target .venv/vision torchvision==0.28.0 timm==1.0.32
 	@touch $@

@@ -1,7 +1,7 @@
 """The upstream torchvision and timm give PyTorch's answers, without torchvision's binary."""
 
-import importlib.util
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 
 PROGRAM = Path(__file__).parent / "clients" / "vision.py"
-IS_INSTALLED = all(map(importlib.util.find_spec, ("torchvision", "timm")))
-pytestmark = pytest.mark.skipif(not IS_INSTALLED, reason="needs torchvision and timm, from the extra `clients`")
+LIBRARIES = Path(sys.prefix) / "vision"
+pytestmark = pytest.mark.skipif(not LIBRARIES.is_dir(), reason="needs torchvision and timm, which `make test` installs")
 
 
 def run(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=300)
+    search_path = os.pathsep.join(filter(None, [str(LIBRARIES), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": search_path}
+    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300)
 
 
 def test_a_tutorials_results(tmp_path):
