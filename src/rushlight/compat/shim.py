@@ -44,7 +44,9 @@ def shim_files(installer: str | None = None) -> dict[str, bytes]:
         texts[f"{DIST_INFO}/INSTALLER"] = f"{installer}\n"
     files = {path: text.encode() for path, text in texts.items()}
     files["torch/__init__.py"] = (site / "torch.py").read_bytes()
-    files |= {f"{DIST_INFO}/{name}": (site / DIST_INFO / name).read_bytes() for name in ("METADATA", "top_level.txt")}
+    # The launcher's copy of the metadata has the older layout, because wheel builders leave `.dist-info` folders out.
+    for name, source in (("METADATA", "PKG-INFO"), ("top_level.txt", "top_level.txt")):
+        files[f"{DIST_INFO}/{name}"] = (site / "torch.egg-info" / source).read_bytes()
     rows = [f"{path},sha256={_digest(contents)},{len(contents)}\n" for path, contents in files.items()]
     return files | {f"{DIST_INFO}/RECORD": "".join([*rows, f"{DIST_INFO}/RECORD,,\n"]).encode()}
 
