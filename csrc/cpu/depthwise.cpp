@@ -199,7 +199,7 @@ void sweep_in_place(const Walk& walk, const Strided<const T>& images, Map* maps,
     Odometer<0> position(sizes, {}, begin * unit * grid[2]);
     for (int64_t at = begin * unit * grid[2]; at < end * unit * grid[2]; ++at, position.advance()) {
       const int64_t image = position.position(0);
-      const auto pixel = [&](int dim, int64_t tap) {
+      const auto pixel = [&, stride = stride, padding = padding, dilation = dilation](int dim, int64_t tap) {
         return uint64_t(position.position(dim + 1) * stride[dim] - padding[dim] + tap * dilation[dim]);
       };
       Filter* filter = filters + (makes_maps ? 0 : image * walk.taps() * channels);

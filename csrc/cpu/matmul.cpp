@@ -246,7 +246,7 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
         product.out, product.b.transposed(), product.a.transposed(), product.bias.transposed(), {1, rows, depth}};
   };
   const Product first = product_at(0, 0, 0, 0);
-  const auto [rows, columns, depth] = first.extent;
+  const int64_t rows = first.extent.rows, columns = first.extent.columns, depth = first.extent.depth;
 
   Plan plan{Method::kDirect, depth};
   void (*run)(const Product&, const Plan&);
