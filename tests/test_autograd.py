@@ -379,3 +379,13 @@ def test_gradcheck_catches_a_wrong_derivative(fast_mode, dtype):
         autograd.gradcheck(wrong, x, fast_mode=fast_mode)
     flat = square(lambda x: 2 * x.conj().detach())
     assert not autograd.gradgradcheck(flat, x, fast_mode=fast_mode, raise_exception=False)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_complex_cholesky_gradient(upper):
+    def run(lib):
+        matrix = lib.tensor([[4, 1 + 2j], [1 - 2j, 6]], dtype=lib.complex128, requires_grad=True)
+        weights = lib.tensor([[1 + 1j, 2 - 1j], [3j, 1 - 2j]], dtype=lib.complex128)
+        return lib.autograd.grad(lib.linalg.cholesky(matrix, upper=upper), matrix, weights)[0].contiguous()
+
+    same_outcome(run)

@@ -106,13 +106,13 @@ def _cholesky_grad(grad: Tensor, result: Tensor) -> Tensor:
 
 
 @primitive(forms="", grads={"input": _cholesky_grad})
-def cholesky_factor(input: Tensor, strict: bool) -> Tensor:
-    """The lower factor. A matrix that has none raises if `strict` is set, and otherwise gives NaN."""
+def cholesky_factor(input: Tensor, strict: bool, from_upper: bool = False) -> Tensor:
+    """The lower factor, from one triangle. A matrix that has none raises if `strict`, and otherwise gives NaN."""
     import numpy
 
     out = output(input.shape, input.dtype, input)
     if out.numel() and not out.is_meta:
-        matrices = input.numpy(force=True)
+        matrices = (input.mH if from_upper else input).numpy(force=True)
         factors = numpy.empty_like(matrices)
         for index in numpy.ndindex(*input.shape[:-2]):
             try:
@@ -129,4 +129,4 @@ def cholesky_factor(input: Tensor, strict: bool) -> Tensor:
 def linalg_cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The triangular `L` for which `L @ L.mH` is this positive definite matrix; with `upper`, `L.mH`."""
     check_square(input)
-    return cholesky_factor(input.mH, True).mH if upper else cholesky_factor(input, True)
+    return cholesky_factor(input, True, True).mH if upper else cholesky_factor(input, True)
