@@ -34,7 +34,7 @@ endif()
 set(generated "${CMAKE_BINARY_DIR}/generated")
 file(GLOB operator_files CONFIGURE_DEPENDS src/rushlight/operators/[a-z]*.py)
 file(GLOB generator_inputs CONFIGURE_DEPENDS codegen/* src/rushlight/declare/*.py src/rushlight/tensors/*.py
-  src/rushlight/autograd/*.py)
+  src/rushlight/autograd/*.py src/rushlight/formulas/*.py)
 list(FILTER generator_inputs EXCLUDE REGEX "__pycache__|rushlight/.*\\.pyi$")
 set(loop_files "")
 foreach(file ${operator_files})

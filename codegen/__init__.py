@@ -1,1 +1,1 @@
-"""Build-time generation: formulas to C++ loops, and declarations to type stubs. It never imports the package."""
+"""Build-time generation: formulas to C++ loops, and declarations to type stubs."""

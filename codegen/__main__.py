@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from types import ModuleType
 
-from codegen.loops import loop_file
-from codegen.source import FormulaError, Package
-from codegen.stubs import stub_files
+SOURCE = Path(__file__).parent.parent / "src" / "rushlight"
+
+# The package cannot be imported before it is built, so `rushlight.formulas` is reached through an empty stand-in.
+sys.modules["rushlight"] = ModuleType("rushlight")
+sys.modules["rushlight"].__path__ = [str(SOURCE)]
+
+from codegen.loops import loop_file  # noqa: E402
+from codegen.stubs import stub_files  # noqa: E402
+from rushlight.formulas.source import FormulaError, Package  # noqa: E402
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -18,7 +25,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 
 def main() -> None:
-    folder, package = Path(sys.argv[1]), Package(Path(__file__).parent.parent / "src" / "rushlight")
+    folder, package = Path(sys.argv[1]), Package(SOURCE)
     try:
         for module in package.operator_modules:
             write_if_changed(folder / "loops" / f"{module.path.stem}.cpp", loop_file(package, module))

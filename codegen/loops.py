@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from codegen.cpp import TYPES, Writer, helper_name, identifier, indented
-from codegen.expressions import Branch, Category, Expression, Function, Raise, Return, Statement, always_ends, walk
-from codegen.lowering import VARYING, Lowering, annotation_of
-from codegen.source import Declaration, FormulaError, Module, Package
+from rushlight.formulas.cpp import TYPES, Writer, helper_name, identifier, indented
+from rushlight.formulas.expressions import (
+    Branch,
+    Category,
+    Expression,
+    Function,
+    Raise,
+    Return,
+    Statement,
+    always_ends,
+    walk,
+)
+from rushlight.formulas.lowering import VARYING, Lowering, annotation_of
+from rushlight.formulas.source import Declaration, FormulaError, Module, Package
 
 COMPUTE_TYPES: dict[Category, tuple[str, ...]] = {
     "bool": ("bool",),

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from codegen.source import Declaration, Package
+from rushlight.formulas.source import Declaration, Package
 
 _HEADER = """\
 # Generated from the declarations. Edit those, not this file.

@@ -8,8 +8,8 @@ import pytest
 
 import rushlight
 from codegen.loops import loop_file
-from codegen.source import FormulaError, Package
 from codegen.stubs import stub_files
+from rushlight.formulas.source import FormulaError, Package
 
 SOURCE = Path(__file__).parent.parent / "src" / "rushlight"
 

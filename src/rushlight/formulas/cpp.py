@@ -6,7 +6,17 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 
-from codegen.expressions import Assign, Branch, Category, Expression, Function, Kind, Raise, Return, Statement
+from rushlight.formulas.expressions import (
+    Assign,
+    Branch,
+    Category,
+    Expression,
+    Function,
+    Kind,
+    Raise,
+    Return,
+    Statement,
+)
 
 TYPES: dict[Kind, str] = {"number": "T", "truth": "bool", "choice": "int64_t"}
 _RESERVED = {"T", "auto", "bool", "case", "char", "const", "default", "double", "float", "int", "long", "new", "short"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from codegen.expressions import (
+from rushlight.formulas.expressions import (
     Assign,
     Branch,
     Category,
@@ -18,7 +18,7 @@ from codegen.expressions import (
     Statement,
     always_ends,
 )
-from codegen.source import MATHS, Declaration, FormulaError, Module, Package
+from rushlight.formulas.source import MATHS, Declaration, FormulaError, Module, Package
 
 VARYING = ("Tensor", "Operand", "Mask")
 _BINARY = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%"}
