@@ -12,6 +12,7 @@ SOURCE = Path(__file__).parent.parent / "src" / "rushlight"
 sys.modules["rushlight"] = ModuleType("rushlight")
 sys.modules["rushlight"].__path__ = [str(SOURCE)]
 
+from codegen.index import index_file  # noqa: E402
 from codegen.loops import loop_file  # noqa: E402
 from codegen.stubs import stub_files  # noqa: E402
 from rushlight.formulas.source import FormulaError, Package  # noqa: E402
@@ -31,6 +32,7 @@ def main() -> None:
             write_if_changed(folder / "loops" / f"{module.path.stem}.cpp", loop_file(package, module))
         for name, text in stub_files(package).items():
             write_if_changed(folder / "stubs" / name, text)
+        write_if_changed(folder / "stubs" / "operators" / "_index.py", index_file(package))
     except FormulaError as error:
         sys.exit(str(error))
 

@@ -145,10 +145,9 @@ def stub_files(package: Package) -> dict[str, str]:
     members, result_types = _extensions(package), {}
     for declaration in [d for module in package.operator_modules for d in package.declarations(module)]:
         name = declaration.name.partition(".")[0]
-        forms = set(declaration.option("forms", package.forms["DEFAULT_FORMS"][declaration.family]).split())
-        for place, public, form in package.forms["placements"](name, forms, declaration.option("aliases", ())):
+        for place, public, form in declaration.placements():
             places[place][public] += _overloads(declaration, place, public, form)
-        if "property" in forms:
+        if "property" in declaration.forms:
             members["Tensor"].append("@property\n" + ast.unparse(_stub(declaration.function, name, True)))
         if fields := declaration.option("returns", ()):
             lines = "".join(f"\n    {field}: Tensor" for field in fields)

@@ -16,7 +16,7 @@ from rushlight.declare.registry import DECLARATIONS
 pytestmark = pytest.mark.core
 
 
-@pytest.mark.parametrize("declaration", DECLARATIONS, ids=lambda declaration: declaration.name)
+@pytest.mark.parametrize("declaration", list(DECLARATIONS), ids=lambda declaration: declaration.name)
 def test_every_declaration_is_well_formed_and_documented(declaration):
     assert declaration.plan().parameters is not None
     assert declaration.function.__doc__

@@ -229,6 +229,9 @@ inline Ref run(Call& call, Layers layers) {
   PyErr_Restore(type, value, traceback);
 }
 
+// Some functions get their overloads at first use. This says whether `function` was one of them.
+Supplied declare_overloads("declare_overloads");
+
 }  // namespace
 
 PyObject* call_function(PyObject* self, PyObject* const* args, size_t flagged_count, PyObject* keywords) {
@@ -250,6 +253,7 @@ PyObject* call_function(PyObject* self, PyObject* const* args, size_t flagged_co
       const Layers layers = layers_for(call);
       return layers & kOverrides ? overridden() : run(call, layers);
     }
+    if (declare_overloads(self).get() == Py_True) return own(call_function(self, args, flagged_count, keywords));
     if (any_overrides()) return overridden();  // an object of any class may stand in for a tensor
     fail_to_match(function, args, count, keywords);
   });
@@ -270,6 +274,7 @@ Ref call_operator(Operator* op, PyObject* args, PyObject* destination, bool in_p
 }
 
 Operator* first_operator(PyObject* function) {
+  if (static_cast<Function*>(function)->overloads.empty()) declare_overloads(function);
   Operator* op = static_cast<Function*>(function)->overloads.at(0).op;
   op->prepare();
   return op;

@@ -29,9 +29,13 @@ Function* new_function(bool binds, PyObject* attributes) {
 PyTypeObject* add_function_type(PyObject* module, const char* name, const char* doc, unsigned long flags,
                                 descrgetfunc get) {
   const auto add_overload = [](Function* self, Operator* op, int form) {
+    // Two threads may finish loading one function at once.
+    for (const Function::Overload& overload : self->overloads)
+      if (overload.op == op && overload.form == form) return;
     self->overloads.push_back({op, Function::Form(form & 3)});
   };
   const auto overloads = [](Function* self) {
+    first_operator(self);
     return tuple_of(self->overloads.size(),
                     [&](int i) { return pack(self->overloads[i].op, py_int(self->overloads[i].form)); });
   };

@@ -71,6 +71,7 @@ _LAZY = {
     **dict.fromkeys(("save", "load"), ".serialization"),
 }
 __getattr__ = submodule_loader(__name__, _LAZY)
+__all__ = [name for name in (*globals(), *_LAZY) if not name.startswith("_")]
 
 
 def __dir__() -> list[str]:

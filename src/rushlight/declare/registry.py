@@ -2,20 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from rushlight import _core
 from rushlight.declare.declaration import Declaration
-from rushlight.declare.extending import extend
+from rushlight.declare.extending import extend, supply
 from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_IN_PLACE_FLAG, WITH_OUT, placements
 from rushlight.declare.published import fft, functional, linalg, ops, special, top
 
 if TYPE_CHECKING:
     import inspect
 
-DECLARATIONS: list[Declaration] = []
-_NAMES: set[str] = set()
+_PUBLISHED: dict[str, tuple[Declaration, Any]] = {}  # by name, each with a function for it alone
+
+# A reserved function gets its overloads at first use: the modules that declare them, and those declared so far.
+_RESERVED: dict[Any, tuple[list[str], list[tuple[Declaration, int]]]] = {}
+_UNREAD_MODULES: list[str] = []
+
+
+class _Declarations:
+    """Every operator of the package's own. Asking loads those that nothing has used yet."""
+
+    def __iter__(self) -> Iterator[Declaration]:
+        for module in tuple(_UNREAD_MODULES):
+            __import__(module)
+        _UNREAD_MODULES.clear()
+        declared = [declaration for declaration, _ in tuple(_PUBLISHED.values())]
+        return iter(sorted(declared, key=lambda declaration: declaration.function.__module__))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+DECLARATIONS = _Declarations()
 
 # Operators from outside the package, by namespace and name, and who is told (new, replaced) when one arrives.
 GUESTS: dict[tuple[str, str], Declaration] = {}
@@ -36,45 +57,69 @@ _PLACES: dict[str, tuple[dict[str, Any], str]] = {
 }
 
 
-def _new_function(declaration: Declaration, name: str, module: str, is_method: bool = False) -> Any:
-    attributes = {
-        "__name__": name,
-        "__qualname__": f"Tensor.{name}" if is_method else name,
-        "__module__": module,
-        "__doc__": declaration.function.__doc__,
-        "__wrapped__": declaration.function,
-    }
+def _new_function(name: str, module: str, is_method: bool = False) -> Any:
+    attributes = {"__name__": name, "__qualname__": f"Tensor.{name}" if is_method else name, "__module__": module}
     return _core.new_function(is_method, attributes)
 
 
 def _function_for(declaration: Declaration) -> Any:
-    alone = _new_function(declaration, declaration.function.__name__, declaration.function.__module__)
+    alone = _new_function(declaration.function.__name__, declaration.function.__module__)
     alone._add_overload(declaration.operator, WITH_OUT if "out" in declaration.forms else PLAIN)
     return alone
 
 
+def _public_function(place: str, name: str) -> Any:
+    names, module = _PLACES[place]
+    if name not in names:
+        names[name] = _new_function(name, module, place == "method")
+        if place == "method":
+            setattr(_core.Tensor, name, names[name])
+        elif place == "ops":
+            _core.supplied[name] = names[name]
+    return names[name]
+
+
 def publish(declaration: Declaration) -> Any:
     """Adds the declaration to each function that it is an overload of. Returns a function for it alone."""
-    if declaration.name in _NAMES:
+    if declaration.name in _PUBLISHED:
+        earlier, alone = _PUBLISHED[declaration.name]
+        if earlier.function.__code__ == declaration.function.__code__:  # its module's import was interrupted
+            vars(earlier).update(vars(declaration), operator=earlier.operator)
+            return alone
         raise TypeError(f"{declaration.name} is declared twice; give an overload a name such as `max.dim`")
-    _NAMES.add(declaration.name)
-    DECLARATIONS.append(declaration)
-    function = declaration.function
     alone = _function_for(declaration)
     if "property" in declaration.forms:
-        setattr(_core.Tensor, declaration.base_name, property(alone, doc=function.__doc__))
+        setattr(_core.Tensor, declaration.base_name, property(alone, doc=declaration.function.__doc__))
     for place, name, form in placements(declaration.base_name, declaration.forms, declaration.aliases):
-        names, module = _PLACES[place]
-        if name not in names:
-            names[name] = _new_function(declaration, name, module, place == "method")
-            if place == "method":
-                setattr(_core.Tensor, name, names[name])
-            elif place == "ops":
-                _core.supplied[name] = names[name]
-        elif function.__doc__:
-            names[name].__doc__ = f"{names[name].__doc__}\n\nAs `{declaration.name}`: {function.__doc__}"
-        names[name]._add_overload(declaration.operator, form)
+        function = _public_function(place, name)
+        if function in _RESERVED:
+            _RESERVED[function][1].append((declaration, form))
+        else:
+            function._add_overload(declaration.operator, form)
+    _PUBLISHED[declaration.name] = declaration, alone
     return alone
+
+
+def reserve(module: str, placed_names: Iterable[tuple[str, str]]) -> None:
+    """Makes the functions that `module` declares operators for, without importing it."""
+    _UNREAD_MODULES.append(module)
+    for place, name in placed_names:
+        _RESERVED.setdefault(_public_function(place, name), ([], []))[0].append(module)
+
+
+@supply
+def declare_overloads(function: Any) -> bool:
+    """Completes a reserved function, and says whether it was one."""
+    if (reservation := _RESERVED.get(function)) is None:
+        return False
+    modules, declared = reservation
+    for module in modules:
+        __import__(module)
+    in_order = sorted(declared, key=lambda overload: overload[0].function.__module__)
+    # In one step, so that no other thread sees some of the overloads.
+    list(starmap(function._add_overload, [(declaration.operator, form) for declaration, form in in_order]))
+    _RESERVED.pop(function, None)
+    return True
 
 
 def _check_guest(declaration: Declaration) -> None:
@@ -118,7 +163,7 @@ def _guest_members(declaration: Declaration) -> dict[str, int]:
 def _update_member(namespace: str, name: str) -> None:
     guests = [guest for guest in GUESTS.values() if guest.namespace == namespace and name in _guest_members(guest)]
     if guests:
-        method = _new_function(guests[0], name, guests[0].function.__module__, is_method=True)
+        method = _new_function(name, guests[0].function.__module__, is_method=True)
         for guest in guests:
             method._add_overload(guest.operator, _guest_members(guest)[name])
         setattr(_core.Tensor, name, property(method) if "property" in guests[0].forms else method)
@@ -144,9 +189,28 @@ def publish_guest(declaration: Declaration) -> Any:
     return _function_for(declaration)
 
 
+class _Documentation:
+    """A function's `__doc__`, put together from its overloads' when it is asked for."""
+
+    def __get__(self, function: Any, owner: type) -> str | None:
+        if function is None:
+            return "An operator, as a function or a method."
+        first, *others = (operator.declaration for operator, _ in function._overloads)
+        more = [f"As `{other.name}`: {other.function.__doc__}" for other in others if other.function.__doc__]
+        return "\n\n".join([first.function.__doc__ or "", *more]) or None
+
+
+for _type in (_core.Function, _core.Method):
+    _type.__doc__ = _Documentation()  # type: ignore[assignment]
+
+
 @extend(_core.Method)
 @extend(_core.Function)
 class _Introspection:
+    @property
+    def __wrapped__(self: Any) -> Callable[..., Any]:
+        return self._overloads[0][0].declaration.function
+
     @property
     def __signature__(self: Any) -> inspect.Signature:
         """The first overload's signature, with the parameter that its form adds."""

@@ -69,6 +69,16 @@ class Declaration:
         return self.option("name", self.function.name)
 
     @property
+    def forms(self) -> set[str]:
+        return set(self.option("forms", self.package.forms["DEFAULT_FORMS"][self.family]).split())
+
+    def placements(self) -> list[tuple[str, str, int]]:
+        """Each (namespace, name, form) under which it can be called."""
+        return list(
+            self.package.forms["placements"](self.name.partition(".")[0], self.forms, self.option("aliases", ()))
+        )
+
+    @property
     def parameters(self) -> list[ast.arg]:
         return self.function.args.args + self.function.args.kwonlyargs
 
