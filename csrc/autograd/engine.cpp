@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <queue>
 
+#include "core/journal.h"
 #include "dispatch/dispatch.h"
 
 namespace rushlight {
@@ -162,6 +163,9 @@ class Pass {
 
   void step(Task& task) {
     const NodeRef node = std::move(task.node);
+    journal::attend();
+    const journal::Span span(journal::kBackward, journal::identity(node), Py_TYPE(node.get()), node->op,
+                             node->sequence);
     const std::span<TensorRef> grads = std::span(slots_).subspan(task.first_slot, task.slot_count);
     const Ref leaf_hooks = node->leaf ? node->leaf->hooks : nullptr, hooks = node->hooks;
     if (leaf_hooks) filter_through(leaf_hooks, "on_gradients", grads);
@@ -211,6 +215,8 @@ bool pass_fills_every_leaf() { return Pass::running && !Pass::running->has_input
 
 Gradients run_backward(std::span<const Edge> roots, Gradients grads, std::span<const Edge> inputs,
                        PassOptions options) {
+  journal::attend();
+  const journal::Span span(journal::kPass);
   return Pass(roots, inputs, options).run(roots, std::move(grads));
 }
 

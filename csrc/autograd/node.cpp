@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/history.h"
+#include "core/journal.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/kernel_table.h"
 
@@ -117,6 +118,8 @@ Ref new_node_type(const char* name) {
 }
 
 int Node::add_result(const Tensor* result) {
+  journal::write(journal::kResult, journal::identity(this), journal::Described{const_cast<Tensor*>(result)},
+                 Py_TYPE(this));
   results.push_back(result ? ResultInfo{result->sizes, result->dtype, result->device()}
                            : ResultInfo{{}, nullptr, nullptr});
   return results.size() - 1;
@@ -146,6 +149,8 @@ void Node::save(int slot, PyObject* value) {
       entry.value = entry.is_result ? detached(tensor) : share(tensor);
       entry.kind = entry.is_result ? Saved::kResult : Saved::kInput;
     }
+    journal::write(journal::kSave, journal::identity(this), slot, journal::Described{tensor},
+                   entry.kind == Saved::kPacked);
   }
   saved[slot] = std::move(entry);
 }
@@ -179,6 +184,7 @@ Ref Node::unpack(int slot) {
 }
 
 void Node::release_saved() {
+  journal::write_to_all(journal::kRelease, this);
   for (int slot = 0; slot < saved.size(); ++slot) {
     if (saved[slot].kind == Saved::kValue || saved[slot].kind == Saved::kList) continue;
     const Saved freed = std::exchange(saved[slot], Saved{.kind = Saved::kReleased});
@@ -188,6 +194,7 @@ void Node::release_saved() {
 Gradients Node::apply(std::span<TensorRef> grads, const bool* needed) {
   if (leaf) {
     accumulate(leaf, std::move(grads[0]));
+    journal::write(journal::kGradient, journal::Described{leaf}, journal::Described{leaf->grad});
     return {};
   }
   if (!op) {
@@ -233,6 +240,7 @@ void destroy_node(PyObject* object) {
   forget_accumulator(node);  // now, since the trashcan may keep the rest waiting
   Py_TRASHCAN_BEGIN(object, destroy_node)
   if (node->weak_references) PyObject_ClearWeakRefs(object);
+  journal::write_to_all(journal::kFree, node);
   spare_nodes.destroy(node, Py_TYPE(object)->tp_dealloc == destroy_node);
   Py_TRASHCAN_END
 }

@@ -1,6 +1,7 @@
 #include "autograd/record.h"
 
 #include "autograd/history.h"
+#include "core/journal.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/writes.h"
 
@@ -46,10 +47,22 @@ bool has_input_requiring_grad(const Call& call) {
   return false;
 }
 
+[[gnu::cold]] void journal_node(Node* node) {
+  Dims targets;
+  for (const Edge& edge : node->edges) {
+    Node* next = edge.node;
+    targets.push_back(journal::identity(next));
+    if (next && next->leaf)
+      journal::write(journal::kResult, targets.back(), journal::Described{next->leaf}, Py_TYPE(next));
+  }
+  journal::write(journal::kNode, journal::identity(node), Py_TYPE(node), node->op, node->sequence, Ints(targets));
+}
+
 }  // namespace
 
 void note_origin(Node* node) {
   static Supplied note("note_origin");
+  if (journal::first) journal_node(node);
   if (detect_anomaly) note(node);
 }
 

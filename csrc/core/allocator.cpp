@@ -96,7 +96,7 @@ void shrink_cache(size_t limit) {
   }
   require(data, "not enough memory for ", bytes, " bytes");
   ++totals.fresh_blocks;
-  return {data, size_class};
+  return {data, size_class, true};
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace rushlight::allocator {
 struct Block {
   char* data = nullptr;
   int size_class = 0;
+  bool fresh = false;  // from the system, and not from the cache
 };
 
 struct Statistics {

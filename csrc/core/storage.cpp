@@ -1,5 +1,7 @@
 #include "core/storage.h"
 
+#include "core/journal.h"
+
 namespace rushlight {
 namespace {
 FreeList<Storage, false> spare_storages;
@@ -13,6 +15,12 @@ FreeList<Storage, false> spare_storages;
   storage->payload = share(items_of(answer)[2]);
 }
 
+void journal_allocation(const Storage* storage) {
+  if (journal::first && storage->device != meta_device) [[unlikely]]
+    journal::write(journal::kAllocate, journal::identity(storage), storage->size, storage->device,
+                   storage->block.fresh);
+}
+
 }  // namespace
 
 StorageRef new_storage(int64_t bytes, Device* device) {
@@ -23,6 +31,7 @@ StorageRef new_storage(int64_t bytes, Device* device) {
   storage->device = device;
   if (device != cpu_device && device != meta_device) [[unlikely]]
     allocate_elsewhere(storage);
+  journal_allocation(storage);
   return storage;
 }
 
@@ -53,11 +62,13 @@ void Storage::resize(int64_t bytes) {
   }
   shrunk |= bytes < size;
   size = bytes;
+  journal_allocation(this);
 }
 
 void destroy_storage(PyObject* object) {
   Storage* storage = static_cast<Storage*>(object);
   if (storage->weak_references) PyObject_ClearWeakRefs(object);
+  journal::write_to_all(journal::kFree, storage);
   spare_storages.destroy(storage, true);
 }
 

@@ -13,6 +13,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
@@ -66,6 +67,8 @@ int default_thread_count() {
 }
 
 std::atomic<int> chosen_thread_count;  // zero until it is first needed
+
+thread_local int threads_used = 1;
 
 struct Loop {
   void run(int64_t index) noexcept {
@@ -236,6 +239,7 @@ void detail::run_in_chunks(int64_t count, int64_t grain, Chunk chunk, const void
   if (chunks > threads) chunks -= chunks % threads;
   Loop loop{chunk, context, count, tiny_chunks ? std::min<int64_t>(count, kTinyChunks) : chunks};
   if (threads > 1 && !busy && !busy.exchange(true, std::memory_order_acquire)) {
+    threads_used = std::max<int>(threads_used, std::min<int64_t>(threads, loop.chunks));
     run_threaded(loop, threads);
     busy.store(false, std::memory_order_release);
   } else if (tiny_chunks) {
@@ -247,3 +251,8 @@ void detail::run_in_chunks(int64_t count, int64_t grain, Chunk chunk, const void
 }
 
 }  // namespace rushlight::cpu
+
+// For the journal: the most threads among which a loop of the calling thread's was split, since it last asked.
+extern "C" __attribute__((visibility("default"))) int rushlight_take_threads_used() {
+  return std::exchange(rushlight::cpu::threads_used, 1);
+}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/journal.h"
 #include "core/promotion.h"
 #include "dispatch/dispatch.h"
 
@@ -189,6 +190,30 @@ void take_options_from(Call& call, Tensor* out) {
   if (options[2] == Py_None) options[2] = out->device();
 }
 
+// Runs `body` as one call in the journal. A call is `resumed` if a layer's handler made it, to go on.
+template <class Body>
+[[gnu::cold, gnu::noinline]] Ref in_journal(const Call& call, std::span<PyObject* const> args, bool resumed,
+                                            const Body& body) {
+  journal::attend();
+  const auto form = call.in_place ? Function::kInPlace : call.destination ? Function::kWithOut : Function::kPlain;
+  journal::Span span(journal::kCall, call.op, int(form), resumed, journal::AllDescribed{args});
+  Ref result = body();
+  span.end(journal::Described{result});
+  return result;
+}
+
+inline Ref enter(Call& call, Layers layers, bool resumed) {
+  if (!journal::first) return dispatch(call, layers);
+  return in_journal(call, {call.args, call.op->parameters.size()}, resumed,
+                    [&call, layers] { return dispatch(call, layers); });
+}
+
+// A composite that takes *args gets them unparsed.
+Ref run_unparsed(Operator* op, PyObject* const* args, size_t count, PyObject* keywords) {
+  const auto body = [&] { return vectorcall(op->body, args, count, keywords); };
+  return journal::first ? in_journal(Call(op, thread_state), {args, count}, false, body) : body();
+}
+
 inline Ref run(Call& call, Layers layers) {
   const Operator* op = call.op;
   if (op->takes_requires_grad && call.destination && is_tensor(call.destination))
@@ -197,7 +222,7 @@ inline Ref run(Call& call, Layers layers) {
   if (op->takes_requires_grad && call.thread.default_device && !call.thread.in_rule() && op->tensor_parameters.empty())
     if (PyObject*& device = call.args[op->parameters.size() - 3]; device == Py_None)
       device = call.thread.default_device;
-  Ref result = dispatch(call, layers);
+  Ref result = enter(call, layers, false);
   if (op->takes_requires_grad && call.args[op->parameters.size() - 1] == Py_True)
     check_status(PyObject_SetAttrString(result, "requires_grad", Py_True));
   if (!op->result_type || !PyTuple_Check(result)) return result;
@@ -247,7 +272,7 @@ PyObject* call_function(PyObject* self, PyObject* const* args, size_t flagged_co
     for (size_t i = 0; i < function->overloads.size(); ++i) {
       const auto [op, form] = function->overloads[i];
       op->prepare();
-      if (op->positional_count < 0) return any_overrides() ? overridden() : vectorcall(op->body, args, count, keywords);
+      if (op->positional_count < 0) return any_overrides() ? overridden() : run_unparsed(op, args, count, keywords);
       Call call(op, thread);
       if (parse(call, form, args, count, keywords).reason) continue;
       const Layers layers = layers_for(call);
@@ -270,7 +295,7 @@ Ref call_operator(Operator* op, PyObject* args, PyObject* destination, bool in_p
                             op->positional_count, op->all_keyword_names);
   if (!mismatch.reason && !in_place) mismatch = take_destination(call, Function::kWithOut, Py_None, destination);
   require<ErrorKind::Type>(!mismatch.reason, "the argument ", mismatch.name, " does not fit its parameter");
-  return dispatch(call, layers_for(call) & ~(kFunctionModes | kOverrides));
+  return enter(call, layers_for(call) & ~(kFunctionModes | kOverrides), true);
 }
 
 Operator* first_operator(PyObject* function) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/journal.h"
 #include "dispatch/writes.h"
 
 namespace rushlight {
@@ -86,6 +87,9 @@ bool has_overrides(std::span<PyObject* const> values) {
 
 Ref call_overrides(PyObject* function, PyObject* const* args, int64_t count, PyObject* keywords) {
   static Supplied run_overrides("run_overrides");
+  journal::attend();
+  const Layers layer = active_layers(0, thread_state) & kFunctionModes ? kFunctionModes : kOverrides;
+  const journal::Span span(journal::kLayer, layer, function);
   const Ref named = own(PyDict_New());
   for (int k = 0; keywords && k < Py_SIZE(keywords); ++k)
     check_status(PyDict_SetItem(named, items_of(keywords)[k], args[count + k]));
@@ -110,7 +114,10 @@ Ref python_rule(Call& call) {
   return decomposition_rule(call);
 }
 
-Ref decomposition_rule(Call& call) { return call_body(call, call.op->decomposition); }
+Ref decomposition_rule(Call& call) {
+  journal::write(journal::kDecompose);
+  return call_body(call, call.op->decomposition);
+}
 
 Ref run_composite(Call& call, Rule body) {
   if (!call.destination) return body(call);
@@ -130,6 +137,7 @@ Ref run_composite(Call& call, Rule body) {
 Ref dispatch(Call& call, Layers remaining) {
   if (!remaining) return run_rule(call);
   const Layers layer = remaining & -remaining;
+  const journal::Span span(journal::kLayer, layer);
   if (layer == kAutograd) return autograd_layer(call, remaining ^ layer);
   Ref result = python_layer(call, layer);
   // That layer is never off, so its handler cannot go on by calling the operator again.

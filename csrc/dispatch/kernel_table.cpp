@@ -61,7 +61,7 @@ void call_compiled(const Cell& cell, std::span<PyObject* const> args, int64_t wo
       if (!meets(tensors[i], requirements[i])) tensors[i] = staged.push_back(stage(tensors[i], requirements[i]));
     }
   }
-  Launch launch(cell.keeps_gil ? 0 : work);
+  Launch launch(cell, cell.keeps_gil ? 0 : work);
   for (size_t i = 0; i < args.size(); ++i)
     if (tensors[i]) arguments[i].operand = launch.operand(tensors[i], requirements[i].written);
   launch.run([&] { cell.function.call(cell.function.function, arguments); });
@@ -87,6 +87,7 @@ void Kernel::call_elsewhere(Device* device, Layout* layout, DType* dtype, std::s
   if (device == meta_device) return;
   const Scoped off(thread_state.layers_off, kOffInRules);
   const Scoped outside(thread_state.rule_call, nullptr);
+  const journal::Span span(journal::kKernel, name, dtype, device, layout);
   call_python_cell(this, device, layout, dtype, tuple_of(args.size(), [&](int i) { return share(args[i]); }));
 }
 
@@ -123,6 +124,7 @@ Kernel* find_kernel(const char* name) { return find_kernel(own(PyUnicode_InternF
 void load_cpu_backend(const char* path) {
   require(!cpu_backend, "the CPU back end is already loaded");
   cpu_backend = entry_of<const Backend*()>(path, "rushlight_backend")();
+  take_threads_used = entry_of<int()>(path, "rushlight_take_threads_used");
   for (const Cell& cell : *cpu_backend->cells) {
     const Cell*& slot = find_kernel(cell.kernel)->cpu[static_cast<int>(cell.type)];
     require(!slot, "two kernels are named ", cell.kernel);
@@ -161,7 +163,7 @@ void copy_elements(Tensor* to, Tensor* from) {
     return kernel->call_elsewhere(to->device() == cpu_device ? from->device() : to->device(), to->layout, foreign,
                                   args);
   }
-  Launch launch(to->numel);
+  Launch launch("copy", to->dtype->type(), to->numel);
   const Operand destination = launch.operand(to, true), source = launch.operand(from);
   launch.run([&] { cpu_backend->copy(destination, source); });
 }
@@ -174,7 +176,7 @@ void fill_elements(Tensor* tensor, PyObject* number) {
   }
   alignas(16) char element[16];
   store_scalar(element, tensor->dtype->type(), to_scalar_within(number, tensor->dtype));
-  Launch launch(tensor->numel);
+  Launch launch("fill", tensor->dtype->type(), tensor->numel);
   const Operand destination = launch.operand(tensor, true);
   launch.run(
       [&] { cpu_backend->copy(destination, {element, nullptr, nullptr, 0, destination.item_size, destination.type}); });

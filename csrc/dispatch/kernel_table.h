@@ -1,7 +1,7 @@
 // The kernel table: device and layout choose the back end, then the dtype chooses the body.
 #pragma once
 
-#include "core/tensor.h"
+#include "core/journal.h"
 
 namespace rushlight {
 
@@ -26,6 +26,7 @@ struct Kernel : PyObject {
 inline PyTypeObject* kernel_type;
 inline PyObject* kernel_table;  // a dict by name
 inline const Backend* cpu_backend;
+inline int (*take_threads_used)();  // see cpu/parallel.cpp
 
 // The row of that name, which is added if there is none.
 Kernel* find_kernel(PyObject* name);
@@ -42,9 +43,14 @@ Ref load_kernels(const char* path, PyObject* prefix);
 // is a private twin with its storage pinned, so that other threads can change neither.
 class Launch {
  public:
-  explicit Launch(int64_t work) : releases_gil_(work > kWorthReleasing && !thread_state.keeps_gil) {}
+  Launch(const char* kernel, ScalarType type, int64_t work)
+      : releases_gil_(work > kWorthReleasing && !thread_state.keeps_gil), span_(journal::kKernel, kernel, int(type)) {
+    if (span_) take_threads_used();
+  }
+  Launch(const Cell& cell, int64_t work) : Launch(cell.kernel, cell.type, work) {}
   Launch(const Launch&) = delete;
   ~Launch() {
+    if (span_) span_.end(take_threads_used());
     for (const TensorRef& twin : twins_) --twin->storage->pins;
   }
 
@@ -84,6 +90,7 @@ class Launch {
   const Tensor* pin(const Tensor* tensor);
 
   bool releases_gil_;
+  journal::Span span_;
   SmallVector<TensorRef, 6> twins_;
 };
 

@@ -1,4 +1,5 @@
 // Subscripts made of integers, slices, None and `...`. Any other key goes to `operators/indexing.py`.
+#include "core/journal.h"
 #include "dispatch/boundary.h"
 #include "dispatch/dispatch.h"
 #include "python/binding.h"
@@ -59,7 +60,7 @@ void walk(const Steps& steps, int ndim, const Apply& apply) {
   }
 }
 
-// With a layer on, each step is an operator that the layer sees.
+// With a layer on, or a journal open, each step is an operator that it sees.
 TensorRef view_by_operators(Tensor* tensor, const Steps& steps) {
   static Supplied select("select"), slice("slice"), unsqueeze("unsqueeze"), alias("alias");
   TensorRef view = share(tensor);
@@ -76,7 +77,7 @@ TensorRef view_by_operators(Tensor* tensor, const Steps& steps) {
 
 TensorRef view_by_steps(Tensor* tensor, const Steps& steps) {
   const ThreadState& thread = thread_state;
-  if (active_layers(tensor->layers(), thread) & (kLayouts | kAutograd | kObservers))
+  if (active_layers(tensor->layers(), thread) & (kLayouts | kAutograd | kObservers) || journal::current())
     return view_by_operators(tensor, steps);
   TensorRef view = alias_of(tensor);
   Geometry& geometry = *view.get();

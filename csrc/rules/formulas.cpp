@@ -170,7 +170,7 @@ RL_RULE(pointwise) {
     cell = op.kernel->cpu[static_cast<int>(ScalarType::Int64)];
 
   const PointwiseBody& body = *cell->pointwise;
-  Launch launch(out->numel);
+  Launch launch(*cell, out->numel);
   Operand operands[kMaxLoopOperands];
   Scalar parameters[kMaxParameters];
   alignas(16) char numbers[kMaxLoopOperands][16];
@@ -238,7 +238,7 @@ RL_RULE(reduction) {
   if (!cell || !input->dtype->is_builtin()) return call_python_formula(call, out, cell ? input->dtype : dtype), out;
 
   const Geometry kept{kept_sizes, contiguous_strides(kept_sizes)};
-  Launch launch(input->numel);
+  Launch launch(*cell, input->numel);
   const Operand totals = launch.operand(out, kept, true), elements = launch.operand(input);
   launch.run([&] { cpu_backend->reduce(*cell->reduction, totals, elements); });
   return out;

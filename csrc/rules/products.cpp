@@ -85,7 +85,7 @@ Ref multiply(Call& call, Tensor* left, Tensor* right, Geometry b, Tensor* bias) 
     kernel->call({reinterpret_cast<PyObject**>(args.data()), 4});
     return out;
   }
-  Launch launch(out->numel * (depth / 16 + 1));
+  Launch launch(*cell, out->numel * (depth / 16 + 1));
   Argument arguments[4] = {};
   for (int i = 0; i < 4 && tensors[i]; ++i) arguments[i].operand = launch.operand(tensors[i], *geometries[i], i == 0);
   launch.run([&] { cell->function.call(cell->function.function, arguments); });

@@ -11,6 +11,8 @@ import collections
 import copy
 import queue
 import threading
+import time
+from concurrent.futures import Future
 
 import rushlight
 from rushlight import extending, nn
@@ -51,6 +53,16 @@ class QueueBackend(extending.Backend):
         error, self.error = self.error, None
         if error:
             raise error
+
+    # The clock, for the profiler
+
+    def mark_time(self, index):
+        mark = Future()
+        self.launch(lambda: mark.set_result(time.perf_counter()))
+        return mark
+
+    def seconds_between(self, earlier, later):
+        return later.result() - earlier.result()
 
     # Memory
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight import _core
+from rushlight.declare import journal
 from rushlight.declare.extending import supply
 from rushlight.declare.published import kernels
 
@@ -66,6 +67,15 @@ def call_python_cell(
     """Runs the cell for a call that has no compiled body, or says which cells are filled."""
     if device is not _core.cpu:
         _require_one_device(kernel, device, args)
+        if journal.is_open():
+            with journal.timed_on(device):
+                return _run_cell(kernel, device, layout, dtype, args)
+    return _run_cell(kernel, device, layout, dtype, args)
+
+
+def _run_cell(
+    kernel: _core.Kernel, device: _core.device, layout: _core.layout, dtype: _core.dtype, args: tuple[Any, ...]
+) -> None:
     row = (kernel.name, device.name, layout)
     body = _python_cells.get((*row, dtype)) or _python_cells.get((*row, None))
     if body is not None:

@@ -6,6 +6,17 @@ from rushlight import _core
 
 FUNCTION_MODES, OVERRIDES, AUTOCAST, LAYOUTS, AUTOGRAD, RESOLVE, OBSERVERS = (1 << position for position in range(7))
 
+# What `explain` and the profiler call each layer.
+NAMES = {
+    FUNCTION_MODES: "function modes",
+    OVERRIDES: "overrides",
+    AUTOCAST: "autocast",
+    LAYOUTS: "layouts",
+    AUTOGRAD: "autograd",
+    RESOLVE: "conjugate and negative bits",
+    OBSERVERS: "dispatch modes and wrappers",
+}
+
 
 def switch(layer: int, on: bool) -> None:
     """Turns a layer on or off for this thread's calls, whatever their tensors."""

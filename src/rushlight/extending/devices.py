@@ -6,7 +6,7 @@ import abc
 from typing import Any
 
 from rushlight import _core
-from rushlight.declare import Device, DType, Tensor, UntypedStorage, kernel_table, ops, supply
+from rushlight.declare import Device, DType, Tensor, UntypedStorage, journal, kernel_table, ops, supply
 from rushlight.declare.declaration import Declaration
 from rushlight.extending.plain_kernels import PLAIN_KERNELS
 from rushlight.extending.staging import formula_of, run_staged
@@ -58,6 +58,17 @@ class Backend(abc.ABC):
     def synchronize(self, index: int | None = None) -> None:
         """Waits for all queued work, and raises the first error that it met."""
 
+    def mark_time(self, index: int) -> Any:
+        """Queues a reading of the device's clock, and returns a handle on it at once. None says that it has no clock.
+
+        While `explain` or the profiler looks on, each kernel is queued between two marks.
+        """
+        return None
+
+    def seconds_between(self, earlier: Any, later: Any) -> float:
+        """The time from one mark of a device to another. It waits until the stream has reached both."""
+        raise NotImplementedError("a back end that has `mark_time` needs `seconds_between` too")
+
 
 def register_device(name: str, backend: Backend) -> Device:
     """Makes `backend` serve the devices of the type `name`, and returns that device."""
@@ -66,7 +77,7 @@ def register_device(name: str, backend: Backend) -> Device:
     if not name.isidentifier() or name in ("cpu", "meta") or name in backends:
         raise ValueError(f"register_device(): expected an identifier that has no back end yet, got {name!r}")
     register_device_type(name)
-    backends[name] = backend
+    backends[name] = journal.clocks[name] = backend
     return Device(name)
 
 
