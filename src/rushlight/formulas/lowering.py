@@ -161,6 +161,11 @@ class _Scope:
                 if test.operation == "constant":
                     return self.block(node.body if test.value else node.orelse)
                 return [Branch(test, self.block(node.body), self.block(node.orelse))]
+            case ast.For(target=ast.Name(id=name), orelse=[]):
+                unrolled: list[Statement] = []
+                for value in self.lowering.package.evaluate(self.module, node.iter):
+                    unrolled += [self.assign(name, _constant(value)), *self.block(node.body)]
+                return unrolled
             case ast.Raise(exc=ast.Call(func=ast.Name(id=exception), args=[message])):
                 self.function.raises = True
                 return [Raise(exception, self.lowering.package.evaluate(self.module, message))]

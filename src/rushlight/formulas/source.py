@@ -124,7 +124,7 @@ class Package:
 
     def evaluate(self, module: Module, node: ast.expr) -> Any:
         """The value of an expression made of literals, `math` and the constants of our modules."""
-        names: dict[str, Any] = {"math": math, "float": float, "__builtins__": {}}
+        names: dict[str, Any] = {"math": math, "float": float, "range": range, "__builtins__": {}}
         for name in ast.walk(node):
             if isinstance(name, ast.Name) and name.id not in names:
                 owner, defined = self.locate(module, name)

@@ -43,6 +43,13 @@ def nearer_erfinv(x: Any, y: Any) -> Any:
     return x - excess / (ERF_SLOPE * exp(-x * x) + x * excess)
 
 
+@formula
+def rough_erfinv(tail: Any) -> Any:
+    """Winitzki's approximation to `erfinv(y)`, good to 0.2%, from `log(1 - y * y)`."""
+    middle = 2 / (math.pi * 0.147) + tail / 2
+    return sqrt(abs(sqrt(middle * middle - tail / 0.147) - middle))
+
+
 @pointwise(
     forms="function method inplace out",
     aliases=("special.erfinv",),
@@ -53,10 +60,7 @@ def nearer_erfinv(x: Any, y: Any) -> Any:
 def erfinv(input: Tensor) -> Tensor:
     """The inverse of the error function."""
     size = abs(input)
-    # Winitzki's approximation, good to 0.2%; each step then triples the number of right digits.
-    tail = log1p(-size) + log1p(size)
-    middle = 2 / (math.pi * 0.147) + tail / 2
-    guess = sqrt(abs(sqrt(middle * middle - tail / 0.147) - middle))
+    guess = rough_erfinv(log1p(-size) + log1p(size))  # each step then triples the number of right digits
     return input / 0 if size == 1 else copysign(nearer_erfinv(nearer_erfinv(guess, size), size), input)
 
 
@@ -72,19 +76,6 @@ def lgamma(input: Tensor) -> Tensor:
     return maths.lgamma(input)
 
 
-def _trigamma(x: Tensor) -> Tensor:
-    """The derivative of `digamma`, by the same steps."""
-    right = ops.where(x < 0, 1 - x, x)
-    u = 1 / (right + 12)
-    v = u * u
-    series = u + v / 2 + u * v * (1 / 6 - v * (1 / 30 - v * (1 / 42 - v * (1 / 30 - v * (5 / 66 - v * 691 / 2730)))))
-    for shift in range(12):
-        series = series + (right + shift) ** -2
-    return ops.where(
-        x < 0, (math.pi / (math.pi * ops.where(x < 0, x - x.round(), 0.5)).sin()).square() - series, series
-    )
-
-
 @formula
 def four_reciprocals(x: Any) -> Any:
     """`digamma(x + 4) - digamma(x)`."""
@@ -96,7 +87,7 @@ def four_reciprocals(x: Any) -> Any:
     aliases=("special.digamma", "special.psi"),
     promote="float",
     dtypes="float",
-    grads={"input": lambda grad, input: grad * _trigamma(input)},
+    grads={"input": lambda grad, input: grad * ops.trigamma(input)},
 )
 def digamma(input: Tensor) -> Tensor:
     """The derivative of `lgamma`."""
