@@ -5,6 +5,7 @@
 
 #include "core/journal.h"
 #include "dispatch/dispatch.h"
+#include "dispatch/fusion.h"
 
 namespace rushlight {
 namespace {
@@ -59,7 +60,7 @@ class Pass {
   Gradients run(std::span<const Edge> roots, Gradients grads) {
     const Scoped recording(thread_state.grad_enabled, options_.create_graph);
     // Derivatives are not the user's calls, so they are neither overridden nor cast.
-    const Scoped modes(thread_state.layers_on, thread_state.layers_on & kObservers);
+    const Scoped modes(thread_state.layers_on, thread_state.layers_on & (kObservers | kFusion));
     const Scoped overrides(thread_state.layers_off, thread_state.layers_off | kOverrides);
     const Scoped device(thread_state.default_device, nullptr);
     const Scoped numbered(thread_state.backward_pass, number_);
@@ -81,6 +82,7 @@ class Pass {
     return found != tasks_.end() && is_needed(found - tasks_.begin());
   }
 
+  bool is_fused() const { return fused_; }
   bool has_inputs() const { return !inputs_.empty(); }
 
   static inline thread_local const Pass* running = nullptr;
@@ -116,6 +118,7 @@ class Pass {
     for (const Edge& root : roots) root_tasks_.push_back(task_of(root.node));
     for (size_t i = 0; i < tasks_.size(); ++i) {
       const Node* node = tasks_[i].node;
+      fused_ |= node->fused;
       tasks_[i].first_link = links_.size();
       tasks_[i].link_count = node->edges.size();
       for (const Edge& edge : node->edges) {
@@ -200,6 +203,7 @@ class Pass {
   const int64_t number_ = passes_++;
   std::span<const Edge> inputs_;
   PassOptions options_;
+  bool fused_ = false;
   std::vector<Task> tasks_;
   std::vector<Link> links_;
   std::vector<TensorRef> slots_;  // the sums so far, one for each result of each node
@@ -217,7 +221,9 @@ Gradients run_backward(std::span<const Edge> roots, Gradients grads, std::span<c
                        PassOptions options) {
   journal::attend();
   const journal::Span span(journal::kPass);
-  return Pass(roots, inputs, options).run(roots, std::move(grads));
+  Pass pass(roots, inputs, options);
+  const auto run = [&] { return pass.run(roots, std::move(grads)); };
+  return pass.is_fused() ? Fusing().run(run) : run();
 }
 
 }  // namespace rushlight

@@ -122,6 +122,7 @@ int Node::add_result(const Tensor* result) {
                  Py_TYPE(this));
   results.push_back(result ? ResultInfo{result->sizes, result->dtype, result->device()}
                            : ResultInfo{{}, nullptr, nullptr});
+  fused |= result && result->storage->producer;
   return results.size() - 1;
 }
 
@@ -148,6 +149,9 @@ void Node::save(int slot, PyObject* value) {
     } else {
       entry.value = entry.is_result ? detached(tensor) : share(tensor);
       entry.kind = entry.is_result ? Saved::kResult : Saved::kInput;
+      // A deferred result that only nodes hold is not stored, but worked out again in the backward pass.
+      if (const Ref producer = tensor->storage->producer)
+        check_status(PyList_Append(attribute(producer, "savers"), own(PyWeakref_NewRef(this, nullptr))));
     }
     journal::write(journal::kSave, journal::identity(this), slot, journal::Described{tensor},
                    entry.kind == Saved::kPacked);
@@ -210,7 +214,8 @@ Gradients Node::apply(std::span<TensorRef> grads, const bool* needed) {
 bool is_sole_owner(const Tensor* tensor) {
   const Storage* storage = tensor->storage;
   const bool base_is_ours = tensor->base && Py_REFCNT(tensor->base.object()) == 1 && tensor->base->storage == storage;
-  return Py_REFCNT(const_cast<Tensor*>(tensor)) == 1 && Py_REFCNT(tensor->storage.object()) == 1 + base_is_ours &&
+  return Py_REFCNT(const_cast<Tensor*>(tensor)) == 1 &&
+         Py_REFCNT(tensor->storage.object()) == 1 + base_is_ours + storage->is_watched() &&
          Py_IS_TYPE(const_cast<Tensor*>(tensor), tensor_type) && !storage->lender && !tensor->requires_grad() &&
          !tensor->has_bits() && !tensor->inference && !tensor->weak_references &&
          tensor->numel * tensor->dtype->item_size == storage->size && is_dense(*tensor);

@@ -57,6 +57,7 @@ struct Node : PyObject {
   SmallVector<ResultInfo, 1> results;
   SmallVector<Saved, 3> saved;
   uint64_t sequence = 0;  // a later node runs sooner
+  bool fused = false;     // whether a result was deferred, so that passes through here are fused too
   Ref hooks;              // see rushlight/autograd/hooks.py
 
   // Scratch for the engine while it lays a pass out.

@@ -44,9 +44,31 @@ StorageRef borrow_memory(void* address, int64_t bytes, bool read_only, Ref lende
   return storage;
 }
 
+void Storage::force(bool writing) {
+  static Supplied force_storage("force_storage");
+  if (producer || is_watched()) force_storage(this, py_bool(writing));
+  if (!is_watched()) reader = nullptr;
+}
+
+int64_t Storage::reveal() {
+  force(true);
+  revealed |= device == cpu_device;
+  return reinterpret_cast<int64_t>(address);
+}
+
+void Storage::allocate() {
+  if (address || !size || device == meta_device) return;
+  if (device == cpu_device)
+    address = (block = allocator::allocate(size)).data;
+  else
+    allocate_elsewhere(this);
+  journal_allocation(this);
+}
+
 void Storage::resize(int64_t bytes) {
   require(bytes >= 0, "a storage's size cannot be negative, got ", bytes);
   if (bytes == size) return;
+  force(true);
   require(!lender && !pins, "cannot resize a storage whose memory is borrowed from, or lent to, something else");
   if (device == cpu_device) {
     const allocator::Block resized = allocator::allocate(bytes);

@@ -15,6 +15,7 @@ enum Layer : Layers {
   kAutograd = 16,
   kResolve = 32,  // materialises conjugated and negated views; rules leave it on
   kObservers = 64,
+  kFusion = 1 << 15,  // below the rules, which consult it themselves: see dispatch/fusion.h
 };
 constexpr int kLayerCount = 7;
 constexpr Layers kOffInRules = ~Layers(kLayouts | kResolve);
@@ -30,6 +31,7 @@ struct ThreadState {
   Layers layers_off = 0;
   bool grad_enabled = true;
   bool inference = false;
+  bool has_deferred = false;               // since the fusion layer came on
   bool keeps_gil = false;                  // while the GIL serves as the lock on a `.grad`
   Call* rule_call = nullptr;               // the innermost call whose Python rule is running
   PyObject* saved_tensor_hooks = nullptr;  // a (pack, unpack) pair, owned

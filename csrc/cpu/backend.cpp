@@ -20,6 +20,13 @@ bool add_formula(const char* name, ScalarType compute, const PointwiseBody* poin
 
 }  // namespace rushlight::cpu
 
+// For `compile`, whose kernels are chunk functions.
+extern "C" __attribute__((visibility("default"))) void rushlight_run_in_chunks(int64_t count, int64_t grain,
+                                                                               rushlight::cpu::detail::Chunk chunk,
+                                                                               const void* context) {
+  rushlight::cpu::parallel_for(count, grain, [=](int64_t begin, int64_t end) { chunk(context, begin, end); });
+}
+
 extern "C" __attribute__((visibility("default"))) const rushlight::Backend* rushlight_backend() {
   using namespace rushlight::cpu;
   const auto set_tiny_chunks = [](bool enabled) { tiny_chunks = enabled; };

@@ -6,6 +6,7 @@
 
 #include "core/promotion.h"
 #include "dispatch/dispatch.h"
+#include "dispatch/fusion.h"
 
 namespace rushlight {
 namespace {
@@ -78,6 +79,12 @@ Entry* entry_of(const char* path, const char* name) {
   void* entry = library ? dlsym(library, name) : nullptr;
   if (!entry) fail("cannot load compiled kernels: ", dlerror());
   return reinterpret_cast<Entry*>(entry);
+}
+
+bool defers_copy(Tensor* to, PyObject* from) {
+  // The thread's state costs more to reach than these do.
+  if (to->numel < least_deferred && !(is_tensor(from) && as_tensor(from)->storage->producer)) return false;
+  return is_worth_deferring(to->numel, {&from, 1}, thread_state) && defer(nullptr, to->dtype, to, {&from, 1});
 }
 
 }  // namespace
@@ -156,6 +163,7 @@ void copy_elements(Tensor* to, Tensor* from) {
   static Kernel* kernel = find_kernel("copy");
   require<ErrorKind::NotImplemented>(from->device() != meta_device || to->device() == meta_device,
                                      "cannot copy out of a meta tensor, which has no data");
+  if (defers_copy(to, from)) return;
   const bool convertible = to->dtype == from->dtype || (to->dtype->is_builtin() && from->dtype->is_builtin());
   if (to->device() != cpu_device || from->device() != cpu_device || !convertible) {
     PyObject* const args[] = {to, from};
@@ -176,6 +184,7 @@ void fill_elements(Tensor* tensor, PyObject* number) {
   }
   alignas(16) char element[16];
   store_scalar(element, tensor->dtype->type(), to_scalar_within(number, tensor->dtype));
+  if (tensor->numel >= least_deferred && defers_copy(tensor, load_number(element, tensor->dtype->type()))) return;
   Launch launch("fill", tensor->dtype->type(), tensor->numel);
   const Operand destination = launch.operand(tensor, true);
   launch.run(

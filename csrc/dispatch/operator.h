@@ -123,6 +123,7 @@ struct Call {
 
   Tensor* tensor(int i) const { return as_tensor(args[i]); }
   int64_t integer(int i) const { return to_int(args[i]); }
+  std::span<PyObject* const> arguments() const { return {args, op->parameters.size()}; }
 
   // Calls `visit(tensor, parameter index)` for every tensor among the arguments.
   template <class Visitor>

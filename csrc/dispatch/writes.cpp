@@ -14,7 +14,7 @@ bool has_repeated_elements(const Tensor* tensor) {
 
 void require_writable(const Tensor* tensor, const Call& call) {
   require_writable_metadata(tensor, call.thread);
-  tensor->storage->write();
+  tensor->storage->require_writable();
   if (tensor->contiguous || call.op->fills) return;
   // Windows that merely overlap, as `unfold` makes them, may be written: a shared element is updated once for each.
   require(!has_repeated_elements(tensor),
@@ -22,8 +22,12 @@ void require_writable(const Tensor* tensor, const Call& call) {
           tensor->strides, "); clone it first");
 }
 
+uintptr_t start_of(const Storage* storage) { return reinterpret_cast<uintptr_t>(storage->address); }
+
+// Of two tensors that share memory.
 bool shows_same_elements(const Tensor* a, const Tensor* b) {
-  return a->read() == b->read() && a->dtype == b->dtype && a->sizes == b->sizes && a->strides == b->strides;
+  const auto first = [](const Tensor* t) { return start_of(t->storage) + t->offset * t->dtype->item_size; };
+  return first(a) == first(b) && a->dtype == b->dtype && a->sizes == b->sizes && a->strides == b->strides;
 }
 
 // Replaces by clones the tensor arguments for which `conflicts(tensor, parameter index)` holds.
@@ -81,10 +85,11 @@ void deliver_one(Tensor* result, Tensor* destination, const Call& call) {
 }  // namespace
 
 bool shares_memory(const Tensor* a, const Tensor* b) {
-  const auto start = [](const Storage* storage) { return reinterpret_cast<uintptr_t>(storage->address); };
-  const uintptr_t first = start(a->storage), second = start(b->storage);
+  const uintptr_t first = start_of(a->storage), second = start_of(b->storage);
   if (first >= second + b->storage->size || second >= first + a->storage->size) return false;
-  if (!first || !a->numel || !b->numel || a->device() != b->device()) return false;
+  // A deferred result has no address yet, and shares only with itself.
+  const bool has_bytes = (first && second) || (a->storage == b->storage && a->storage->producer);
+  if (!has_bytes || !a->numel || !b->numel || a->device() != b->device()) return false;
   return first + a->offset * a->dtype->item_size < second + bytes_needed(*b, b->dtype->item_size) &&
          second + b->offset * b->dtype->item_size < first + bytes_needed(*a, a->dtype->item_size);
 }

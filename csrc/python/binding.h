@@ -142,6 +142,7 @@ void bind_dispatcher(PyObject* module);
 void bind_autograd(PyObject* module);
 void bind_dlpack(PyObject* module);
 void bind_journal(PyObject* module);
+void bind_fusion(PyObject* module);
 
 // Parts of the Tensor type.
 std::vector<PyType_Slot> operator_slots();

@@ -174,7 +174,8 @@ void bind_dispatcher(PyObject* module) {
           function("set_layer_handler", [](Layers layer, PyObject* handler) { set_layer_handler(layer, handler); }),
           function("swap_layers_on",
                    [](Layers layers) {
-                     return std::exchange(thread_state.layers_on, layers & (kFunctionModes | kAutocast | kObservers));
+                     return std::exchange(thread_state.layers_on,
+                                          layers & (kFunctionModes | kAutocast | kObservers | kFusion));
                    }),
           function("swap_layers_off",
                    [](Layers layers) { return std::exchange(thread_state.layers_off, layers & kOffInRules); }),

@@ -22,6 +22,7 @@ void move_to_buffer(Storage* storage, PyObject* exporter) {
   const StorageRef other = storage_over(exporter);
   require(storage->device == cpu_device && other->size >= storage->size, "expected a buffer of ", storage->size,
           " bytes for a CPU storage, got ", other->size);
+  if (!storage->read_only) storage->write();  // others will be able to
   if (storage->size) std::memmove(other->write(), storage->read(), storage->size);
   std::swap(storage->address, other->address);
   std::swap(storage->block, other->block);
@@ -64,8 +65,7 @@ void bind_storage(PyObject* module) {
           .methods = {method(
                           "nbytes", [](Storage* s) { return s->size; }, "The size in bytes."),
                       method(
-                          "data_ptr", [](Storage* s) { return reinterpret_cast<int64_t>(s->address); },
-                          "The first byte's address."),
+                          "data_ptr", [](Storage* s) { return s->reveal(); }, "The first byte's address."),
                       method(
                           "resizable", [](Storage* s) { return !s->lender && !s->pins; },
                           "Whether `resize_` can work now."),
@@ -77,8 +77,20 @@ void bind_storage(PyObject* module) {
                          settable(
                              "_payload", [](Storage* s) { return s->payload; },
                              [](Storage* s, PyObject* parts) {
-                               require(!s->address, "a storage that has bytes cannot hold a layout's parts");
+                               require(!s->address && !s->producer,
+                                       "a storage that has bytes cannot hold a layout's parts");
                                s->payload = share(parts);
+                             }),
+                         settable(
+                             "_producer", [](Storage* s) { return s->producer; },
+                             [](Storage* s, PyObject* work) { s->producer = share(work == Py_None ? nullptr : work); }),
+                         settable(
+                             "_reader",
+                             [](Storage* s) {
+                               return s->is_watched() ? PyWeakref_GET_OBJECT(s->reader.get()) : nullptr;
+                             },
+                             [](Storage* s, PyObject* reader) {
+                               s->reader = reader == Py_None ? nullptr : own(PyWeakref_NewRef(reader, nullptr));
                              }),
                          property("read_only", [](Storage* s) { return s->read_only; }),
                          property(

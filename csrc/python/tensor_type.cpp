@@ -190,7 +190,7 @@ std::vector<PyMethodDef> methods() {
       method(
           "data_ptr",
           [](Tensor* t) {
-            const int64_t start = reinterpret_cast<int64_t>(t->storage->address);
+            const int64_t start = t->storage->reveal();
             return start && t->numel ? start + t->offset * t->dtype->item_size : 0;
           },
           "The first element's address."),

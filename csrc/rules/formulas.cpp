@@ -3,6 +3,7 @@
 
 #include "core/promotion.h"
 #include "dispatch/dispatch.h"
+#include "dispatch/fusion.h"
 #include "dispatch/kernel_table.h"
 #include "dispatch/writes.h"
 
@@ -32,7 +33,7 @@ void check_refusals(const Typing& typing, const DType* dtype) {
 // Kernels that Python supplies get the output and then the call's own arguments.
 void call_python_formula(Call& call, Tensor* out, DType* dtype) {
   SmallVector<PyObject*, 8> args{out};
-  args.append({call.args, call.op->parameters.size()});
+  args.append(call.arguments());
   call.op->kernel->call_elsewhere(out->device(), out->layout, dtype, args);
 }
 
@@ -62,6 +63,8 @@ struct Survey {
     dtype = apply_promotion(dtype ? dtype : dtype_of(ScalarType::Bool), op.typing.promote);
   }
 
+  Device* result_device() const { return device ? device : cpu_device; }
+
   void add(const Tensor* tensor) {
     if (tensors.empty())
       shape = tensor->sizes;
@@ -84,18 +87,18 @@ struct Survey {
   bool contiguous = true, built_in = true;
 };
 
-TensorRef pointwise_output(const Call& call, const Survey& survey) {
+// A new result gets its memory from `allocating`.
+[[gnu::always_inline]] inline TensorRef pointwise_output(const Call& call, const Survey& survey, Device* allocating) {
   DType* dtype = result_dtype(survey.dtype, call.op->typing.result);
-  Device* device = survey.device ? survey.device : cpu_device;
   if (call.destination && is_tensor(call.destination)) {
     Tensor* out = as_tensor(call.destination);
     // Truth values convert exactly, so the iterator may write them as any dtype.
     const bool fits = out->dtype == dtype || (dtype->category == Category::Bool && out->dtype->is_builtin());
-    if (fits && out->device() == device && out->sizes == survey.shape) return share(out);
+    if (fits && out->device() == survey.result_device() && out->sizes == survey.shape) return share(out);
   }
-  if (survey.contiguous) return empty(survey.shape, dtype, device);
+  if (survey.contiguous) return empty(survey.shape, dtype, allocating);
   checked_numel(survey.shape);
-  return empty_strided(survey.shape, strides_following(survey.shape, survey.tensors), dtype, device);
+  return empty_strided(survey.shape, strides_following(survey.shape, survey.tensors), dtype, allocating);
 }
 
 // A number as the formula should see it. It keeps its precision beside halves, except in a comparison.
@@ -154,10 +157,32 @@ bool all_fit(const Call& call, DType* dtype) {
   });
 }
 
+// Whether the fusion layer takes the call. A new `out` comes on the meta device, so that it has no memory.
+bool defers(Call& call, Tensor* out, DType* dtype, Device* device) {
+  if (!dtype->is_builtin() || !call.op->kernel->cpu[dtype->id]) return false;
+  out->storage->device = device;
+  return defer(call.op, dtype, out, call.arguments());
+}
+
+[[gnu::noinline]] TensorRef deferred_pointwise(Call& call, const Survey& survey) {
+  if (!survey.dtype->is_builtin() || !is_worth_deferring(product(survey.shape), call.arguments(), call.thread))
+    return nullptr;
+  TensorRef out = pointwise_output(call, survey, meta_device);
+  for (int i = 0; call.op->kernel->cpu[survey.dtype->id] && i < std::ssize(call.op->parameters); ++i) {
+    if (call.op->parameters[i].kind > Parameter::kMask)
+      parameter_value(call.op->parameters[i], call.args[i], survey.dtype);
+    else if (!is_tensor(call.args[i]))
+      operand_value(call.args[i], survey.dtype, call.op->typing.result);
+  }
+  return defers(call, out, survey.dtype, survey.result_device()) ? out : nullptr;
+}
+
 RL_RULE(pointwise) {
   const Operator& op = *call.op;
   const Survey survey(call);
-  TensorRef out = pointwise_output(call, survey);
+  if (call.thread.layers_on & kFusion) [[unlikely]]
+    if (TensorRef pending = deferred_pointwise(call, survey)) return pending;
+  TensorRef out = pointwise_output(call, survey, survey.result_device());
   const Cell* cell = op.kernel->compiled(out->device(), out->layout, survey.dtype);
   if (!cell || !survey.built_in) [[unlikely]] {
     // Numbers are held to the same rules on every device.
@@ -232,6 +257,10 @@ RL_RULE(reduction) {
       kept_sizes[dim] = 1;
     }
     if (keepdim || !(folded >> dim & 1)) sizes.push_back(kept_sizes[dim]);
+  }
+  if (is_worth_deferring(input->numel, {call.args, 1}, call.thread) && !call.destination) {
+    TensorRef pending = empty(sizes, result_dtype(dtype, op.typing.result), meta_device);
+    if (defers(call, pending, dtype, input->device())) return pending;
   }
   TensorRef out = output(call, sizes, result_dtype(dtype, op.typing.result), input->device());
   const Cell* cell = op.kernel->compiled(input->device(), input->layout, dtype);

@@ -5,6 +5,7 @@ from __future__ import annotations
 from rushlight import _core
 
 FUNCTION_MODES, OVERRIDES, AUTOCAST, LAYOUTS, AUTOGRAD, RESOLVE, OBSERVERS = (1 << position for position in range(7))
+FUSION = 1 << 15
 
 # What `explain` and the profiler call each layer.
 NAMES = {
