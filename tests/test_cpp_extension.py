@@ -7,7 +7,8 @@ import sys
 import pytest
 
 import rushlight
-from rushlight.utils.cpp_extension import _library, load, load_inline
+from rushlight.utils._cpp_compiler import library
+from rushlight.utils.cpp_extension import load, load_inline
 from tests.support import forced_threads
 
 SOURCE = """
@@ -117,7 +118,7 @@ def test_files_that_only_the_flags_name_are_in_the_key(tmp_path, monkeypatch):
         for contents in ("aa", "ba", "bb", "aa"):
             header.write_text(contents[0])
             archive.write_text(contents[1])
-            names.append(_library("keyed", "", ["-include", str(header)], ldflags, tmp_path, False))
+            names.append(library("keyed", "", "", ["-include", str(header)], ldflags, tmp_path))
         assert len(set(names)) == 3 and names[0] == names[-1]
 
 
