@@ -53,7 +53,7 @@ add_custom_target(generate DEPENDS "${generated}/stamp")
 install(DIRECTORY "${generated}/stubs/" DESTINATION rushlight)
 
 file(GLOB core_files CONFIGURE_DEPENDS
-  csrc/core/*.cpp csrc/dispatch/*.cpp csrc/autograd/*.cpp csrc/rules/*.cpp csrc/python/*.cpp)
+  csrc/core/*.cpp csrc/dispatch/*.cpp csrc/autograd/*.cpp csrc/transforms/*.cpp csrc/rules/*.cpp csrc/python/*.cpp)
 Python_add_library(_core MODULE WITH_SOABI ${core_files})
 target_link_libraries(_core PRIVATE ${CMAKE_DL_LIBS})
 if(NOT RUSHLIGHT_SANITIZE)

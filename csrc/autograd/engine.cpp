@@ -37,7 +37,7 @@ void add_into(TensorRef& total, TensorRef grad) {
     total = std::move(grad);
     return;
   }
-  if (!thread_state.grad_enabled) {
+  if (!thread_state.grad_enabled && !((total->own_layers | grad->own_layers) & kTransforms)) {
     if (!is_sole_owner(total) && is_sole_owner(grad)) std::swap(total, grad);
     if (is_sole_owner(total)) return void(ops::add_(total, grad));
   }
@@ -60,7 +60,7 @@ class Pass {
   Gradients run(std::span<const Edge> roots, Gradients grads) {
     const Scoped recording(thread_state.grad_enabled, options_.create_graph);
     // Derivatives are not the user's calls, so they are neither overridden nor cast.
-    const Scoped modes(thread_state.layers_on, thread_state.layers_on & (kObservers | kFusion));
+    const Scoped modes(thread_state.layers_on, thread_state.layers_on & (kTransforms | kObservers | kFusion));
     const Scoped overrides(thread_state.layers_off, thread_state.layers_off | kOverrides);
     const Scoped device(thread_state.default_device, nullptr);
     const Scoped numbered(thread_state.backward_pass, number_);

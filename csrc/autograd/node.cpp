@@ -217,7 +217,7 @@ bool is_sole_owner(const Tensor* tensor) {
   return Py_REFCNT(const_cast<Tensor*>(tensor)) == 1 &&
          Py_REFCNT(tensor->storage.object()) == 1 + base_is_ours + storage->is_watched() &&
          Py_IS_TYPE(const_cast<Tensor*>(tensor), tensor_type) && !storage->lender && !tensor->requires_grad() &&
-         !tensor->has_bits() && !tensor->inference && !tensor->weak_references &&
+         !(tensor->layers() & (kResolve | kTransforms)) && !tensor->inference && !tensor->weak_references &&
          tensor->numel * tensor->dtype->item_size == storage->size && is_dense(*tensor);
 }
 

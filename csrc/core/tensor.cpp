@@ -53,6 +53,13 @@ void Tensor::show_data_of(const Tensor* other) {
   storage = other->storage;
 }
 
+void Tensor::share_levels(const Tensor* other) {
+  own_layers = (own_layers & ~kTransforms) | (other->own_layers & kTransforms);
+  // The old values go last, since freeing them may run any Python code.
+  const Ref old[] = {std::exchange(level, other->level), std::exchange(inner, other->inner),
+                     std::exchange(tangents, other->tangents)};
+}
+
 TensorRef empty(const Dims& sizes, DType* dtype, Device* device) {
   const int64_t numel = checked_numel(sizes);
   int64_t bytes;
@@ -111,6 +118,7 @@ TensorRef alias_of(Tensor* tensor, PyTypeObject* type) {
 
 void resize(Tensor* tensor, const Dims& sizes, const Dims& strides) {
   require<ErrorKind::NotImplemented>(tensor->is_strided(), "cannot resize a tensor of the layout ", tensor->layout);
+  require(!tensor->level, "cannot resize a tensor that a function transform follows");
   const Geometry geometry{sizes, strides, tensor->offset};
   const int64_t bytes = bytes_needed(geometry, tensor->dtype->item_size);
   if (bytes > tensor->storage->size) tensor->storage->resize(bytes);
@@ -135,8 +143,9 @@ void destroy_tensor(PyObject* object) {
 
 int traverse_tensor(PyObject* object, visitproc visit, void* arg) {
   Tensor* tensor = as_tensor(object);
-  for (PyObject* held : {tensor->base.object(), tensor->grad_fn.object(), tensor->grad.object(), tensor->hooks.object(),
-                         tensor->dict.object()})
+  for (PyObject* held :
+       {tensor->base.object(), tensor->grad_fn.object(), tensor->grad.object(), tensor->hooks.object(),
+        tensor->dict.object(), tensor->level.object(), tensor->inner.object(), tensor->tangents.object()})
     Py_VISIT(held);
   Py_VISIT(Py_TYPE(object));
   return 0;
@@ -149,6 +158,7 @@ int clear_tensor(PyObject* object) {
   tensor->grad = nullptr;
   tensor->hooks = nullptr;
   tensor->dict = nullptr;
+  tensor->tangents = nullptr;
   return 0;
 }
 

@@ -7,6 +7,7 @@
 
 namespace rushlight {
 
+struct Level;
 struct Node;
 
 // Counts the writes to a tensor. Views and `detach()` share the count, and `.data` starts its own.
@@ -46,12 +47,13 @@ struct Tensor : PyObject, Geometry {
   bool is_strided() const { return layout == strided_layout; }
   Layers layers() const {
     return own_layers | (requires_grad() ? Layers(kAutograd) : 0) | (has_bits() ? Layers(kResolve) : 0) |
-           (is_strided() ? 0 : Layers(kLayouts));
+           (is_strided() ? 0 : Layers(kLayouts)) | (base ? base->own_layers & kTransforms : 0);
   }
 
   // Whether the elements can be read straight from memory.
   bool is_plain() const {
-    return device() == cpu_device && is_strided() && dtype->is_builtin() && !has_bits() && !(own_layers & kObservers);
+    return device() == cpu_device && is_strided() && dtype->is_builtin() && !has_bits() && !(own_layers & kObservers) &&
+           !level;
   }
 
   // Call after changing the geometry.
@@ -67,11 +69,14 @@ struct Tensor : PyObject, Geometry {
   // Takes another tensor's storage, geometry, dtype and bits, and keeps its own version and history.
   void show_data_of(const Tensor* other);
 
+  // Takes another tensor's place in the function transforms.
+  void share_levels(const Tensor* other);
+
   StorageRef storage;
   int64_t numel = 0;
   DType* dtype = nullptr;
   Layout* layout = strided_layout;
-  Layers own_layers = 0;  // those that its class asks for
+  Layers own_layers = 0;  // those that its class, or a transform, asks for
   bool contiguous = true, conjugated = false, negated = false, inference = false;
   Version version;
 
@@ -85,6 +90,11 @@ struct Tensor : PyObject, Geometry {
   int output_index = 0;
   ViewOrigin origin = ViewOrigin::kOrdinary;
   bool wants_grad = false, retains_grad = false;
+
+  // The transforms' part; see transforms/level.h. A tensor has `level` and `inner`, or neither.
+  Owned<Level> level;
+  Owned<Tensor> inner;
+  Ref tangents;
 
   Ref dict;
   PyObject* weak_references = nullptr;

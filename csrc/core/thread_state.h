@@ -11,13 +11,14 @@ enum Layer : Layers {
   kFunctionModes = 1,  // this and the next see a public call as it was written, so the boundary runs them
   kOverrides = 2,
   kAutocast = 4,
-  kLayouts = 8,  // runs a layout's cells, whose operators autograd then records; it is never off
-  kAutograd = 16,
-  kResolve = 32,  // materialises conjugated and negated views; rules leave it on
-  kObservers = 64,
+  kLayouts = 8,      // runs a layout's cells, whose operators autograd then records; it is never off
+  kTransforms = 16,  // `vmap`, forward mode, and the `grad` of `func`
+  kAutograd = 32,
+  kResolve = 64,  // materialises conjugated and negated views; rules leave it on
+  kObservers = 128,
   kFusion = 1 << 15,  // below the rules, which consult it themselves: see dispatch/fusion.h
 };
-constexpr int kLayerCount = 7;
+constexpr int kLayerCount = 8;
 constexpr Layers kOffInRules = ~Layers(kLayouts | kResolve);
 
 struct Call;

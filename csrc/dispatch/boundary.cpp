@@ -23,7 +23,7 @@ Ref as_constant(PyObject* object, Category highest) {
   Ref number;
   if (!is_tensor(object))
     number = as_number(object);
-  else if (Tensor* tensor = as_tensor(object); !tensor->requires_grad() || !thread_state.grad_enabled)
+  else if (Tensor* tensor = as_tensor(object); !is_differentiated(tensor) && !is_batched(tensor))
     if (!tensor->ndim() || (tensor->numel == 1 && highest == Category::Integer))
       if (tensor->dtype->category <= highest) number = item_of(tensor);
   return number && dtype_of_number(number)->category <= highest ? number : nullptr;

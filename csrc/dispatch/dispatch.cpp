@@ -97,7 +97,11 @@ Ref call_overrides(PyObject* function, PyObject* const* args, int64_t count, PyO
 }
 
 TensorRef detached(Tensor* tensor) {
-  if (!(tensor->own_layers & kObservers)) return alias_of(tensor);
+  if (!(tensor->own_layers & kObservers)) {
+    TensorRef alias = alias_of(tensor);
+    if (tensor->own_layers & kTransforms) alias->share_levels(tensor);
+    return alias;
+  }
   const Scoped off(thread_state.layers_off, Layers(kOffInRules & ~kObservers));
   return tensor_from(ops::detach, tensor);
 }
@@ -122,7 +126,10 @@ Ref decomposition_rule(Call& call) {
 Ref run_composite(Call& call, Rule body) {
   if (!call.destination) return body(call);
   bool recorded = false;
-  if (call.thread.records()) call.for_each_tensor([&](Tensor* tensor, int) { recorded |= tensor->requires_grad(); });
+  if (call.thread.records())
+    call.for_each_tensor([&](Tensor* tensor, int) {
+      recorded |= tensor->requires_grad() || (tensor->own_layers & kTransforms && is_differentiated(tensor));
+    });
   // The body's operators may save the tensor that is about to be overwritten.
   if (recorded && call.in_place) clone_overwritten_arguments(call);
   const Ref result = body(call);
@@ -139,6 +146,7 @@ Ref dispatch(Call& call, Layers remaining) {
   const Layers layer = remaining & -remaining;
   const journal::Span span(journal::kLayer, layer);
   if (layer == kAutograd) return autograd_layer(call, remaining ^ layer);
+  if (layer == kTransforms) return transform_layer(call, remaining ^ layer);
   Ref result = python_layer(call, layer);
   // That layer is never off, so its handler cannot go on by calling the operator again.
   return layer == kLayouts && result.get() == Py_NotImplemented ? dispatch(call, remaining ^ layer) : result;

@@ -42,6 +42,11 @@ inline PyObject* layer_handlers[kLayerCount];
 // Declared in autograd/record.cpp, which sits on top of this file.
 Ref autograd_layer(Call& call, Layers remaining);
 
+// These three are in transforms/, which sits on top of autograd. The last two look through every wrapper.
+Ref transform_layer(Call& call, Layers remaining);
+bool is_batched(const Tensor* tensor);
+bool is_differentiated(const Tensor* tensor);
+
 // Marks `view` as showing the elements of `input`, which decides where a write to it will be recorded.
 void track_view(Tensor* view, Tensor* input, const ThreadState& thread, bool one_of_several = false);
 

@@ -81,6 +81,7 @@ void Operator::read_declaration() {
   all_keyword_names = plan.optional("all_keyword_names");
   takes_requires_grad = plan.number("takes_requires_grad");
   refuses_overlap = plan.number("refuses_overlap");
+  draws = plan.number("draws");
   fills = plan.number("fills");
   result_type = plan.optional("result_type");
 

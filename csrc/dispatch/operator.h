@@ -95,6 +95,7 @@ struct Operator : PyObject {
   Ref keyword_names;      // of the body's keyword-only parameters; null if it has none
   Ref all_keyword_names;  // those and `requires_grad`
   bool takes_requires_grad, mutates, refuses_overlap, fills;
+  bool draws;       // random numbers
   Ref result_type;  // a named tuple, or null
 
   Kernel* kernel = nullptr;  // of a formula
@@ -143,7 +144,8 @@ struct Call {
   ThreadState& thread;
   PyObject* destination = nullptr;  // of an in-place or `out=` call: a tensor, or a tuple of them
   bool in_place = false;
-  bool has_output = false;  // whether its Python rule has called `output`
+  bool has_output = false;           // whether its Python rule has called `output`
+  Level* recording_level = nullptr;  // the transform for which autograd is recording it
   SmallVector<Ref, 4> temporaries;
   PyObject* args[kMaxParameters];
 };

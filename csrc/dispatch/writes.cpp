@@ -85,6 +85,8 @@ void deliver_one(Tensor* result, Tensor* destination, const Call& call) {
 }  // namespace
 
 bool shares_memory(const Tensor* a, const Tensor* b) {
+  while (a->inner) a = a->inner;
+  while (b->inner) b = b->inner;
   const uintptr_t first = start_of(a->storage), second = start_of(b->storage);
   if (first >= second + b->storage->size || second >= first + a->storage->size) return false;
   // A deferred result has no address yet, and shares only with itself.

@@ -140,6 +140,7 @@ void bind_storage(PyObject* module);
 void bind_tensor(PyObject* module);
 void bind_dispatcher(PyObject* module);
 void bind_autograd(PyObject* module);
+void bind_levels(PyObject* module);
 void bind_dlpack(PyObject* module);
 void bind_journal(PyObject* module);
 void bind_fusion(PyObject* module);

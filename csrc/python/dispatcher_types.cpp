@@ -84,9 +84,9 @@ bool is_written_in_place(const Tensor* input) {
 }
 
 void set_layer_handler(Layers layer, PyObject* handler) {
-  require<ErrorKind::Value>(
-      std::has_single_bit(layer) && layer < 1 << kLayerCount && layer >= kAutocast && layer != kAutograd,
-      "there is no such layer");
+  require<ErrorKind::Value>(std::has_single_bit(layer) && layer < 1 << kLayerCount && layer >= kAutocast &&
+                                layer != kAutograd && layer != kTransforms,
+                            "there is no such layer");
   Py_XSETREF(layer_handlers[std::countr_zero(layer)], handler == Py_None ? nullptr : Py_NewRef(handler));
 }
 
@@ -175,7 +175,7 @@ void bind_dispatcher(PyObject* module) {
           function("swap_layers_on",
                    [](Layers layers) {
                      return std::exchange(thread_state.layers_on,
-                                          layers & (kFunctionModes | kAutocast | kObservers | kFusion));
+                                          layers & (kFunctionModes | kAutocast | kTransforms | kObservers | kFusion));
                    }),
           function("swap_layers_off",
                    [](Layers layers) { return std::exchange(thread_state.layers_off, layers & kOffInRules); }),

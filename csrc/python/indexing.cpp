@@ -23,7 +23,8 @@ Ref as_index(PyObject* item) {
   }
   Tensor* tensor = as_tensor(item);
   const bool integer = tensor->dtype->category == Category::Integer && tensor->dtype->type() != ScalarType::UInt8;
-  return integer && !tensor->ndim() && tensor->device() == cpu_device ? item_of(tensor) : nullptr;
+  return integer && !tensor->ndim() && tensor->device() == cpu_device && !is_batched(tensor) ? item_of(tensor)
+                                                                                             : nullptr;
 }
 
 // Reads the whole key before the tensor is looked at, since reading can run Python code.
@@ -77,7 +78,7 @@ TensorRef view_by_operators(Tensor* tensor, const Steps& steps) {
 
 TensorRef view_by_steps(Tensor* tensor, const Steps& steps) {
   const ThreadState& thread = thread_state;
-  if (active_layers(tensor->layers(), thread) & (kLayouts | kAutograd | kObservers) || journal::current())
+  if (active_layers(tensor->layers(), thread) & (kLayouts | kTransforms | kAutograd | kObservers) || journal::current())
     return view_by_operators(tensor, steps);
   TensorRef view = alias_of(tensor);
   Geometry& geometry = *view.get();

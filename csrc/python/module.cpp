@@ -74,8 +74,8 @@ PyMODINIT_FUNC PyInit__core() {
   return guarded([] {
     Ref module = own(PyModule_Create(&definition));
     add_object(module, "supplied", Supplied::table = own(PyDict_New()).release());
-    for (const auto bind :
-         {bind_tags, bind_storage, bind_tensor, bind_dispatcher, bind_autograd, bind_dlpack, bind_journal, bind_fusion})
+    for (const auto bind : {bind_tags, bind_storage, bind_tensor, bind_dispatcher, bind_autograd, bind_levels,
+                            bind_dlpack, bind_journal, bind_fusion})
       bind(module);
     add_functions(module, {function("bypass_getattr", [](PyObject* type) { bypass_getattr(type); })});
     return module;

@@ -5,6 +5,7 @@
 #include "dispatch/dispatch.h"
 #include "dispatch/writes.h"
 #include "python/binding.h"
+#include "transforms/level.h"
 
 namespace rushlight {
 namespace {
@@ -54,6 +55,8 @@ void set_requires_grad(Tensor* tensor, PyObject* flag) {
           tensor->dtype);
   require(!wanted || !tensor->inference || thread_state.inference,
           "an inference tensor cannot be made to require gradients outside inference mode");
+  require(!wanted || !tensor->level || tensor->level->kind != Level::kBatch,
+          "a batched tensor cannot be made to require gradients; use func.grad or func.vjp inside vmap");
   tensor->wants_grad = wanted;
 }
 
@@ -76,6 +79,9 @@ void set_grad(Tensor* tensor, PyObject* value) {
 }
 
 void set_data(Tensor* tensor, Tensor* data) {
+  data = live_part(data);
+  require(!tensor->level && !data->level,
+          "cannot replace the data of, or by, a tensor that a function transform follows");
   require(!tensor->requires_grad() || data->dtype->is_inexact(),
           "a tensor that requires gradients needs floating point or complex data, got ", data->dtype);
   const bool moves = tensor->storage != data->storage;
@@ -96,6 +102,7 @@ TensorRef make_subclass(PyObject* type, Tensor* data) {
   const Layers layers = layers_of_class(type);
   TensorRef made = alias_of(data, reinterpret_cast<PyTypeObject*>(type));
   made->own_layers = layers;
+  made->share_levels(data);
   made->base = data->base;
   made->origin = data->origin;
   set_history(made, current_grad_fn(data), data->output_index);
@@ -107,10 +114,11 @@ void set_class(Tensor* tensor, PyObject* type) {
   call_method(
       own(PyMapping_GetItemString(attribute(reinterpret_cast<PyObject*>(&PyBaseObject_Type), "__dict__"), "__class__")),
       "__set__", tensor, type);
-  tensor->own_layers = layers;
+  tensor->own_layers = layers | (tensor->own_layers & kTransforms);
 }
 
 TensorRef get_data(Tensor* tensor) {
+  if (tensor->level) return tensor_from(ops::detach, tensor);
   if (tensor->own_layers & kObservers) return detached(tensor);
   TensorRef data = twin_of(tensor, tensor->own_layers ? Py_TYPE(tensor) : tensor_type);
   data->own_layers = tensor->own_layers;
@@ -240,6 +248,8 @@ std::vector<PyGetSetDef> properties() {
           "retains_grad", [](Tensor* t) { return t->retains_grad; }, "Whether `retain_grad` was called."),
       property(
           "_base", [](Tensor* t) { return t->base; }, "The tensor that this is a view of, or None."),
+      property("_level", [](Tensor* t) { return t->level; }),
+      property("_inner", [](Tensor* t) { return t->inner; }),
       property(
           "_version",
           [](Tensor* t) {

@@ -74,7 +74,7 @@ class Declaration:
 
     def _layers(self) -> int:
         """The layers that see its calls. Autograd and observers see a composite's parts instead."""
-        seen_by = layers.OVERRIDES | layers.LAYOUTS | (layers.AUTOCAST if self.autocast else 0)
+        seen_by = layers.OVERRIDES | layers.LAYOUTS | layers.TRANSFORMS | (layers.AUTOCAST if self.autocast else 0)
         if self.family != "composite":
             seen_by |= layers.AUTOGRAD | layers.OBSERVERS | (0 if self.family == "view" else layers.RESOLVE)
         return seen_by
@@ -105,6 +105,7 @@ class Declaration:
             takes_requires_grad=signature.takes_options,
             refuses_overlap=self.refuses_overlap,
             fills=self.fills,
+            draws=signature.draws,
             result_type=named_tuple_type(self.base_name, self.returns) if self.returns else None,
             promote=_PROMOTIONS.index(self.promote),
             result=_RESULTS.index(self.result),

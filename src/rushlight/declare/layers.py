@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight import _core
 
-FUNCTION_MODES, OVERRIDES, AUTOCAST, LAYOUTS, AUTOGRAD, RESOLVE, OBSERVERS = (1 << position for position in range(7))
+FUNCTION_MODES, OVERRIDES, AUTOCAST, LAYOUTS, TRANSFORMS, AUTOGRAD, RESOLVE, OBSERVERS = (1 << bit for bit in range(8))
 FUSION = 1 << 15
 
 # What `explain` and the profiler call each layer.
@@ -13,6 +13,7 @@ NAMES = {
     OVERRIDES: "overrides",
     AUTOCAST: "autocast",
     LAYOUTS: "layouts",
+    TRANSFORMS: "transforms",
     AUTOGRAD: "autograd",
     RESOLVE: "conjugate and negative bits",
     OBSERVERS: "dispatch modes and wrappers",

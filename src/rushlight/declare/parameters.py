@@ -110,6 +110,11 @@ class Signature:
         if self.takes_options:
             self.parameters += [Parameter(name, f"{kind} | None", None) for name, kind in _OPTIONS.items()]
 
+    @property
+    def draws(self) -> bool:
+        """Whether the operator draws random numbers."""
+        return any(parameter.kind_name == "Generator" for parameter in self.parameters)
+
     def position(self, name: str) -> int:
         """Where the parameter of that name stands, or -1."""
         return next((i for i, parameter in enumerate(self.parameters) if parameter.name == name), -1)

@@ -15,7 +15,7 @@ from rushlight.interception.modes import Mode, ModeStack, first_answer, override
 from rushlight.interception.restating import RESTATED
 from rushlight.interception.schemas import signature_of
 
-_ABOVE = layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST | layers.AUTOGRAD
+_ABOVE = layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST | layers.TRANSFORMS | layers.AUTOGRAD
 
 
 class TorchDispatchMode(Mode):
