@@ -41,7 +41,7 @@ SAMPLES = [
             dtypes=FULL_FLOATS,
             raises=[Call(-1)],
         )
-        for name in ("hann", "hamming", "blackman", "bartlett")
+        for name in ("hann", "hamming", "blackman", "bartlett", "kaiser")
     ),
     Samples(
         "stft",
@@ -52,6 +52,22 @@ SAMPLES = [
         ],
         dtypes=FULL_FLOATS + COMPLEX,
         raises=[Call(T(9), 4, window=T(4)), Call(T(9), 4, window=T(3), return_complex=True)],
+        same_strides=False,
+    ),
+    Samples(
+        "istft",
+        [
+            Call(T(2, 3, 4), 4, 2, length=9),
+            Call(T(5, 3), 5, 2, 3, T(3, low=1), normalized=True, return_complex=True),
+            Call(T(3, 2), 4, 3, center=False),
+        ],
+        dtypes=COMPLEX,
+        raises=[
+            Call(T(2, 4), 4),
+            Call(T(3, 4), 4, 4, 3),
+            Call(T(3, 4), 4, return_complex=True),
+            Call(T(3, 4), 4, 2, 2, center=False),
+        ],
         same_strides=False,
     ),
 ]

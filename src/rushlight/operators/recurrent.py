@@ -234,3 +234,33 @@ def recurrent_layer(
         return hidden, *_parts(last, mode)
     final, trace = _step_by_step(projected, state, weight, bias, narrowing, batch_sizes, mode, reverse)
     return ops.cat([hidden for hidden, _, _ in trace]), *final
+
+
+@composite(forms="")
+def recurrent_stack(
+    rows: Tensor,
+    initial: Tensors,
+    parameters: Tensors,
+    batch_sizes: Ints,
+    mode: str,
+    has_biases: bool,
+    directions: int,
+    dropout: float,
+) -> tuple[Tensor, ...]:
+    """The top layer's rows, then the parts of the last state. Each layer and direction has its parameters in turn."""
+    each, last = len(parameters) // len(initial[0]), []
+    for first in range(0, len(initial[0]), directions):
+        if first and dropout:
+            rows = ops.dropout(rows, dropout, True)
+        outputs = []
+        for index in range(first, first + directions):
+            by_input, by_hidden, *rest = parameters[index * each : (index + 1) * each]
+            biases = (rest.pop(0), rest.pop(0)) if has_biases else (None, None)
+            projected, start = ops.linear(rows, by_input, biases[0]), [part[index] for part in initial]
+            hidden, *state = ops.recurrent_layer(
+                projected, start, by_hidden, biases[1], rest[0] if rest else None, batch_sizes, mode, index > first
+            )
+            outputs.append(hidden)
+            last.append(state)
+        rows = ops.cat(outputs, 1) if directions > 1 else outputs[0]
+    return rows, *(ops.stack(parts) for parts in zip(*last, strict=True))

@@ -101,6 +101,36 @@ def split_with_sizes_copy(input: Tensor, split_sizes: Ints, dim: int = 0) -> tup
     return tuple(map(_copy, input.split_with_sizes(split_sizes, dim)))
 
 
+@composite(forms="function out", aten=".Tensor")
+def split_copy(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Contiguous copies of `split`."""
+    return tuple(map(_copy, input.split(split_size, dim)))
+
+
+@composite(forms="function out", aten=".Tensor")
+def slice_copy(input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+    """A contiguous copy of the slice `start:end:step` along `dim`."""
+    return _copy(ops.slice(input, dim, start, end, step))
+
+
+@composite(forms="function out")
+def detach_copy(input: Tensor) -> Tensor:
+    """A contiguous copy of `detach`."""
+    return _copy(input.detach())
+
+
+@composite(forms="function out")
+def view_as_real_copy(input: Tensor) -> Tensor:
+    """A contiguous copy of `view_as_real`."""
+    return _copy(ops.view_as_real(input))
+
+
+@composite(forms="function out")
+def view_as_complex_copy(input: Tensor) -> Tensor:
+    """A contiguous copy of `view_as_complex`."""
+    return _copy(ops.view_as_complex(input))
+
+
 def _replace(whole: Tensor, part: Tensor, src: Tensor) -> Tensor:
     if src.shape != part.shape:
         raise RuntimeError(f"expected a source of shape {list(part.shape)}, got {list(src.shape)}")

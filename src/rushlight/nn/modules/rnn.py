@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import rushlight
 from rushlight import Tensor
 from rushlight.declare import ops
 from rushlight.nn import functional as F
@@ -14,12 +13,11 @@ from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.utils import add_parameter, shows
 from rushlight.nn.utils.rnn import PackedSequence
+from rushlight.operators._gates import GATES
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 State = Sequence[Tensor]  # the hidden state, followed in an LSTM by the cell state
-
-_GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 
 def _plain_mode(nonlinearity: str, error: type[Exception]) -> str:
@@ -74,8 +72,8 @@ class RNNBase(_Recurrent):
         for name, size in {"input_size": input_size, "hidden_size": hidden_size, "num_layers": num_layers}.items():
             if size < 1:
                 raise ValueError(f"{name} must be positive, got {size}")
-        if mode not in _GATES:
-            raise ValueError(f"mode must be one of {list(_GATES)}, got {mode!r}")
+        if mode not in GATES:
+            raise ValueError(f"mode must be one of {list(GATES)}, got {mode!r}")
         if isinstance(dropout, bool) or not 0 <= dropout <= 1:
             raise ValueError(f"dropout must be a probability, got {dropout}")
         if not 0 <= proj_size < (hidden_size if mode == "LSTM" else 1):
@@ -84,7 +82,7 @@ class RNNBase(_Recurrent):
         self.num_layers, self.bidirectional, self.dropout = num_layers, bidirectional, float(dropout)
         self.bias, self.batch_first = bias, batch_first
 
-        rows, emitted = _GATES[mode] * hidden_size, proj_size or hidden_size
+        rows, emitted = GATES[mode] * hidden_size, proj_size or hidden_size
         directions = ("", "_reverse") if bidirectional else ("",)
         self._all_weights: list[list[str]] = []
         for layer in range(num_layers):
@@ -118,24 +116,10 @@ class RNNBase(_Recurrent):
         super().__setstate__({name: value for name, value in state.items() if name != "_flat_weights"})
 
     def _run(self, rows: Tensor, batch_sizes: Sequence[int], initial: State) -> tuple[Tensor, State]:
-        directions, last = 1 + self.bidirectional, []
-        for layer in range(self.num_layers):
-            if layer:
-                rows = F.dropout(rows, self.dropout, self.training)
-            outputs = []
-            for direction in range(directions):
-                index = layer * directions + direction
-                weights = {name.partition("_l")[0]: getattr(self, name) for name in self._all_weights[index]}
-                projected = F.linear(rows, weights["weight_ih"], weights.get("bias_ih"))
-                recurrent = weights["weight_hh"], weights.get("bias_hh"), weights.get("weight_hr")
-                start = [part[index] for part in initial]
-                output, *state = ops.recurrent_layer(
-                    projected, start, *recurrent, batch_sizes, self.mode, direction == 1
-                )
-                outputs.append(output)
-                last.append(state)
-            rows = rushlight.cat(outputs, 1) if self.bidirectional else outputs[0]
-        return rows, [rushlight.stack(parts) for parts in zip(*last, strict=True)]
+        parameters = [getattr(self, name) for names in self._all_weights for name in names]
+        settings = bool(self.bias), 1 + self.bidirectional, self.dropout if self.training else 0
+        rows, *state = ops.recurrent_stack(rows, initial, parameters, batch_sizes, self.mode, *settings)
+        return rows, state
 
     def _state_shapes(self, *batch: int) -> list[tuple[int, ...]]:
         widths = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.mode == "LSTM")
