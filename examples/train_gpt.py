@@ -3,10 +3,15 @@
 This is an ordinary PyTorch program. To run it on rushlight:
 
     python -m rushlight examples/train_gpt.py [TEXT] [--steps N] [--resume]
+
+or, with each batch divided among two processes:
+
+    python -m rushlight launch --nproc-per-node 2 examples/train_gpt.py
 """
 
 import argparse
 import codecs
+import functools
 import math
 import os
 import pickle
@@ -16,7 +21,7 @@ import unicodedata
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import distributed, nn
 from torch.nn import functional as F
 
 # UTF-32 comes first, because one of its marks starts with one of UTF-16's.
@@ -79,10 +84,6 @@ class GPT(nn.Module):
         x = self.characters(tokens) + self.positions.weight[: tokens.shape[1]]
         return self.head(self.norm(self.blocks(x)))
 
-    def loss(self, windows):
-        """The mean cross-entropy of predicting each character of `windows` from those before it."""
-        return F.cross_entropy(self(windows[:, :-1]).flatten(0, 1), windows[:, 1:].flatten())
-
     @torch.no_grad()
     def continue_from(self, tokens, count, temperature):
         """Draw `count` more tokens after a one-dimensional start."""
@@ -92,6 +93,11 @@ class GPT(nn.Module):
                 scores[tokens[-1].item()] = -math.inf
             tokens = torch.cat([tokens, torch.multinomial(F.softmax(scores / temperature, dim=0), 1)])
         return tokens[-count:]
+
+
+def loss_on(model, windows):
+    """The mean cross-entropy of predicting each character of `windows` from those before it."""
+    return F.cross_entropy(model(windows[:, :-1]).flatten(0, 1), windows[:, 1:].flatten())
 
 
 def python_documentation():
@@ -202,8 +208,29 @@ def model_shape(options, saved):
     return shape
 
 
+def join_ranks(batch_size):
+    """This process's number, and how many share the work."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return 0, 1
+    distributed.init_process_group("gloo")
+    rank, ranks = distributed.get_rank(), distributed.get_world_size()
+    if batch_size % ranks:
+        raise Problem(f"--batch-size must be a multiple of the number of processes, got {batch_size} and {ranks}")
+    return rank, ranks
+
+
+def mean_over_ranks(values, ranks):
+    total = torch.tensor(sum(values) / len(values) / ranks, dtype=torch.float64)
+    if ranks > 1:
+        distributed.all_reduce(total)
+    return total.item()
+
+
 def train(options):
-    device = find_device(options.device)
+    rank, ranks = join_ranks(options.batch_size)
+    say = functools.partial(print, flush=True) if rank == 0 else lambda text: None
+    on_own_gpu = options.device == "cuda" and ranks > 1
+    device = find_device(f"cuda:{os.environ['LOCAL_RANK']}" if on_own_gpu else options.device)
     text = read_text(options.text, options.encoding) if options.text else python_documentation()
     saved = load_checkpoint(options.checkpoint) if options.resume else None
     alphabet = saved["alphabet"] if saved else "".join(sorted(set(text)))
@@ -218,19 +245,21 @@ def train(options):
     batches = torch.Generator().manual_seed(options.seed)
     held_out = draw_windows(validation, VALIDATION_WINDOWS, context, batches).to(device)
     size = sum(parameter.numel() for parameter in model.parameters())
-    print(f"{len(text):,} characters of {len(alphabet)} kinds, {size:,} parameters, torch {torch.__version__}")
+    say(f"{len(text):,} characters of {len(alphabet)} kinds, {size:,} parameters, torch {torch.__version__}")
     first = 1
     if saved:
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
         batches.set_state(saved["batches"])
         first = saved["step"] + 1
-        print(f"resuming after step {saved['step']} of {options.steps}")
+        say(f"resuming after step {saved['step']} of {options.steps}")
+    trained = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True) if ranks > 1 else model
 
     losses, began = [], time.perf_counter()
     for step in range(first, options.steps + 1):
         optimizer.param_groups[0]["lr"] = learning_rate(step, options)
-        loss = model.loss(draw_windows(training, options.batch_size, context, batches).to(device))
+        windows = draw_windows(training, options.batch_size, context, batches)  # the same on every rank
+        loss = loss_on(trained, windows.chunk(ranks)[rank].to(device))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -241,22 +270,26 @@ def train(options):
         is_milestone = step % options.report_every == 0 or step == options.steps
         if is_milestone or step == first:
             speed = len(losses) * options.batch_size * context / (time.perf_counter() - began)
+            training_loss = mean_over_ranks(losses, ranks)
             with torch.no_grad():
-                validation_loss = model.loss(held_out).item()
-            if is_milestone:
+                validation_loss = loss_on(model, held_out).item()
+            if is_milestone and rank == 0:
                 state = {
                     "model": model.state_dict(),
                     "optimizer": optimizer.state_dict(),
                     "batches": batches.get_state(),
                 }
                 save_checkpoint(options.checkpoint, {"alphabet": alphabet, "shape": shape, "step": step, **state})
-            print(
-                f"step {step:>{len(str(options.steps))}}/{options.steps}  training loss {sum(losses) / len(losses):.3f}"
-                f"  validation loss {validation_loss:.3f}  {speed:,.0f} tokens/s",
-                flush=True,
+            say(
+                f"step {step:>{len(str(options.steps))}}/{options.steps}  training loss {training_loss:.3f}"
+                f"  validation loss {validation_loss:.3f}  {speed:,.0f} tokens/s"
             )
             losses, began = [], time.perf_counter()
 
+    if ranks > 1:
+        distributed.destroy_process_group()
+    if rank:
+        return
     print(f"the checkpoint is {options.checkpoint}; a sample:\n")
     wordiest = max(held_out, key=lambda window: sum(alphabet[token].isalpha() for token in window.tolist()))
     sample = model.continue_from(wordiest, options.sample_length, options.temperature)

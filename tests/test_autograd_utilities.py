@@ -103,3 +103,16 @@ def test_checkpoint_notices_a_different_second_run():
     y = checkpoint(lambda x: x[: next(lengths)].sin(), point(rushlight)[0], use_reentrant=False)
     with pytest.raises(CheckpointError, match="recomputed"):
         y.sum().backward()
+
+
+def test_a_queued_callback_runs_after_the_outermost_pass():
+    queue, events = rushlight.autograd.Variable._execution_engine.queue_callback, []
+    inner, outer = rushlight.ones(1, requires_grad=True), rushlight.ones(1, requires_grad=True)
+    nested = inner * 2
+    inner.register_hook(lambda grad: queue(lambda: events.append(outer.grad.item())))
+    result = outer * 3
+    result.register_hook(lambda grad: nested.backward())
+    result.backward()
+    assert events == [3]
+    with pytest.raises(RuntimeError, match="no backward pass"):
+        queue(print)

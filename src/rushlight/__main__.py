@@ -11,11 +11,13 @@ import sys
 
 import rushlight
 from rushlight.compat import PYTORCH_VERSION, SITE_FOLDER
+from rushlight.rank_variables import launch_variables
 
 USAGE = """\
 usage: python -m rushlight program.py [args]
        python -m rushlight -m module [args]
        python -m rushlight -c code [args]
+       python -m rushlight launch --nproc-per-node N program.py [args]
        python -m rushlight link | unlink | info
 
 Runs a program whose `import torch` gets rushlight, as do its child processes.
@@ -50,6 +52,7 @@ def launch(arguments: list[str], options: list[str]) -> None:
         sys.exit("rushlight: -E and -I hide PYTHONPATH, through which `import torch` finds rushlight; leave them out")
     others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", SITE_FOLDER)]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([SITE_FOLDER, *others])}
+    environment |= launch_variables(os.environ, rushlight.get_num_threads())
     os.execve(sys.executable, [sys.executable, *options, *arguments], environment)
 
 
@@ -57,13 +60,17 @@ def main() -> None:
     """The `rushlight` command."""
     if sys.argv[1:2] == ["run"]:
         return launch(sys.argv[2:], interpreter_options() if __name__ == "__main__" else [])
+    if sys.argv[1:2] == ["launch"]:
+        from rushlight.distributed import run
+
+        return run.main(sys.argv[2:])
     from rushlight.compat.commands import run_command  # argparse would slow every launch
 
     run_command(sys.argv[1:], _version())
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] in (["run"], ["link"], ["unlink"], ["info"]):
+    if sys.argv[1:2] in (["run"], ["launch"], ["link"], ["unlink"], ["info"]):
         main()
     else:
         launch(sys.argv[1:], interpreter_options())

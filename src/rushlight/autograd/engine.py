@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from _thread import get_ident
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rushlight import _core
 from rushlight.declare import Device, DType, Tensor, ops, supply
+
+_queued: dict[int, list[Any]] = {}  # by thread
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:
@@ -58,6 +61,32 @@ def _checked_inputs(inputs: Any) -> tuple[Any, ...]:
     return inputs
 
 
+def queue_callback(callback: Callable[[], object], on_error: Callable[[], object] | None = None) -> None:
+    """From inside a backward pass, has `callback` called when the outermost one ends, or `on_error` if that raises."""
+    if _core.current_backward_pass() < 0:
+        raise RuntimeError("queue_callback(): no backward pass is running")
+    _queued.setdefault(get_ident(), []).append((callback, on_error))
+
+
+def _take_queued() -> list[Any]:
+    return _queued.pop(get_ident(), []) if _core.current_backward_pass() < 0 else []
+
+
+def _run(roots: Any, seeds: Any, inputs: Any, retain: bool, create_graph: bool, accumulate: bool) -> Any:
+    try:
+        grads = _core.run_backward(roots, seeds, inputs, retain, create_graph, accumulate)
+        if _queued and _core.current_backward_pass() < 0:
+            while _queued.get(get_ident()):
+                _queued[get_ident()].pop(0)[0]()
+            _take_queued()
+        return grads
+    except BaseException:
+        for _, on_error in _take_queued():
+            if on_error:
+                on_error()
+        raise
+
+
 def backward(
     tensors: Tensor | Sequence[Any],
     grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
@@ -81,9 +110,7 @@ def backward(
     for input in inputs:
         if isinstance(input, Tensor):
             input.retain_grad()
-    _core.run_backward(
-        outputs, seeds, inputs, create_graph if retain_graph is None else retain_graph, create_graph, True
-    )
+    _run(outputs, seeds, inputs, create_graph if retain_graph is None else retain_graph, create_graph, True)
 
 
 def grad(
@@ -111,7 +138,7 @@ def grad(
     if is_grads_batched:
         grads = _batched_grads(roots, targets, grad_outputs, retain, create_graph)
     else:
-        grads = _core.run_backward(roots, _seeds(roots, grad_outputs), targets, retain, create_graph, False)
+        grads = _run(roots, _seeds(roots, grad_outputs), targets, retain, create_graph, False)
     for position, found in enumerate(grads):
         if found is None and materialize_grads:
             zeros = ops.zeros_like(targets[position], requires_grad=create_graph)

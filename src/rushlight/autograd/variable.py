@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight.autograd import engine
 from rushlight.declare import Tensor, ops
 
 
@@ -14,6 +15,8 @@ class _AnyTensor(type):
 
 class Variable(metaclass=_AnyTensor):
     """Makes a new leaf that shares a tensor's elements. Every tensor counts as an instance."""
+
+    _execution_engine = engine
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = False) -> Any:
         if not isinstance(data, Tensor | None):

@@ -46,6 +46,7 @@ def _parser(version: str) -> argparse.ArgumentParser:
         return command
 
     add("run", "run a program, `-m module` or `-c code`, whose `import torch` gives rushlight")  # see __main__.py
+    add("launch", "start a program as several ranks over MPI, as torchrun does")
     link = add("link", "make `import torch` give rushlight everywhere in this environment", action=_link)
     link.add_argument("--wheel", type=Path, metavar="DIR", help="write the link as a wheel in DIR, and install nothing")
     add("unlink", "undo `link`", action=_unlink)

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from rushlight.compat import placeholders
 
@@ -72,6 +72,11 @@ class _ListedLoader:
 
 class _AliasLoader(_ListedLoader):
     """Replaces the blank module that `import` made. Handing over the real one instead would overwrite its spec."""
+
+    def get_code(self, name: str) -> CodeType:
+        """For `python -m torch.x`."""
+        real = "rushlight" + name.removeprefix("torch")
+        return compile(f"import runpy; runpy.run_module({real!r}, run_name='__main__')", name, "exec")
 
     def exec_module(self, blank: ModuleType) -> None:
         sys.modules[blank.__name__] = importlib.import_module("rushlight" + blank.__name__.removeprefix("torch"))

@@ -5,16 +5,18 @@ Modules are given without the leading `torch.`. One that does not exist is made,
 
 # Names that exist so that a library can be imported, and raise when they are used: feature, module, names.
 ABSENT = {
-    "distributed training": {
-        "distributed": "ProcessGroup ReduceOp Work all_gather all_gather_into_tensor all_gather_object all_reduce "
-        "all_to_all_single barrier broadcast broadcast_object_list destroy_process_group get_backend get_rank "
-        "get_world_size init_process_group new_group reduce",
+    "sharded and elastic training": {
+        "distributed": "DeviceMesh FileStore Store TCPStore init_device_mesh",
+        "distributed._composable.fsdp": "fully_shard",
+        "distributed._functional_collectives": "all_to_all_single_autograd wait_tensor",
+        "distributed.algorithms.join": "Join Joinable",
         "distributed.device_mesh": "DeviceMesh init_device_mesh",
         "distributed.elastic.multiprocessing.errors": "ChildFailedError",
-        "distributed.fsdp": "FSDPModule FullyShardedDataParallel",
-        "distributed.tensor": "DTensor DeviceMesh Partial Placement Replicate Shard distribute_tensor",
-        "nn.parallel": "DistributedDataParallel",
-        "nn.parallel.distributed": "DistributedDataParallel",
+        "distributed.fsdp": "CPUOffloadPolicy FSDPModule FullyShardedDataParallel MixedPrecisionPolicy fully_shard",
+        "distributed.fsdp.fully_sharded_data_parallel": "FullyShardedDataParallel",
+        "distributed.tensor": "DTensor DeviceMesh distribute_tensor",
+        "distributed.tensor._utils": "compute_local_shape_and_global_offset",
+        "distributed.tensor.placement_types": "_StridedShard",
     },
     "the CUDA device": {
         "": "Event Stream",
@@ -61,6 +63,7 @@ ABSENT = {
 
 _ARITHMETIC = "abs add addcdiv addcmul div exp lerp log maximum minimum mul neg pow reciprocal sign sqrt sub"
 _FOR_EACH = [name + end for name in _ARITHMETIC.split() for end in ("", "_")] + ["copy_", "norm", "zero_"]
+_PLACEMENTS = {name: f"compat.private:{name}" for name in ("Partial", "Placement", "Replicate", "Shard")}
 
 # Private and legacy names that work: module, name, and what it is, as `module:name` within rushlight.
 ALIASES: dict[str, dict[str, str]] = {
@@ -90,6 +93,12 @@ ALIASES: dict[str, dict[str, str]] = {
     },
     "autograd.profiler": {"record_function": "compat.private:record_function"},
     "profiler": {"record_function": "compat.private:record_function"},
+    "distributed": {"GradBucket": "nn.parallel._reducer:GradBucket"},
+    "distributed.distributed_c10d": {"_get_default_group": "distributed.groups:default_group"}
+    | {name: f"distributed:{name}" for name in ("Backend", "ProcessGroup", "ReduceOp", "Work", "is_initialized")},
+    "distributed.elastic.multiprocessing.errors": {"record": "compiler:allow_in_graph"},
+    "distributed.tensor": _PLACEMENTS,
+    "distributed.tensor.placement_types": _PLACEMENTS,
     "_dynamo.utils": {"is_compile_supported": "compat.private:is_compile_supported"},
     "jit": {"_overload_method": "compiler:allow_in_graph", "_script_if_tracing": "compiler:allow_in_graph"},
     "jit.annotations": {"List": "compat.private:BroadcastingList"}

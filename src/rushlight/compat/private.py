@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import rushlight
@@ -92,3 +93,22 @@ def dispatch_key_set(key: str) -> frozenset[str]:
 
 # In annotations: one value, or as many as the name says.
 BroadcastingList = list
+
+
+class Placement:
+    """How a DTensor would lie on its ranks. Libraries write their plans in these even when they shard nothing."""
+
+
+@dataclass(frozen=True)
+class Replicate(Placement):
+    pass
+
+
+@dataclass(frozen=True)
+class Shard(Placement):
+    dim: int
+
+
+@dataclass(frozen=True)
+class Partial(Placement):
+    reduce_op: str = "sum"

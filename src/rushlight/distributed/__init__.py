@@ -1,13 +1,9 @@
-"""Training on several processes, which is not available."""
+"""Training on several processes and machines, over MPI. `docs/distributed.md` is the guide."""
 
-from __future__ import annotations
-
-
-def is_available() -> bool:
-    """Whether this build can join a group of processes."""
-    return False
-
-
-def is_initialized() -> bool:
-    """Whether this process has joined a group."""
-    return False
+from rushlight.distributed.collectives import *
+from rushlight.distributed.errors import DistBackendError, DistError, DistNetworkError, DistStoreError
+from rushlight.distributed.groups import *
+from rushlight.distributed.objects import *
+from rushlight.distributed.point_to_point import *
+from rushlight.distributed.reductions import ReduceOp, reduce_op
+from rushlight.distributed.work import Work

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
@@ -98,7 +99,14 @@ def start_processes(
     daemon: bool = False,
     start_method: str = "spawn",
 ) -> ProcessContext | None:
-    """Call `fn(index, *args)` in each of `nprocs` new processes. Waits for them if `join`, or else returns them."""
+    """Call `fn(index, *args)` in each of `nprocs` new processes. Waits for them if `join`, or else returns them.
+
+    If `rushlight launch` has started that many ranks already, each makes its own call and starts nothing.
+    """
+    launched = "RUSHLIGHT_LAUNCHED" in os.environ and multiprocessing.parent_process() is None
+    if launched and nprocs > 1 and os.environ.get("LOCAL_WORLD_SIZE") == str(nprocs):
+        fn(int(os.environ["LOCAL_RANK"]), *args)
+        return None if join else ProcessContext([], [])
     context: Any = multiprocessing.get_context(start_method)
     group = ProcessContext([], [SharedFile() for _ in range(nprocs)])
     try:

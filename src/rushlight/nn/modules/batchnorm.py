@@ -95,7 +95,10 @@ class _BatchNorm(_NormBase):
             if share is None and not count.is_meta:  # every batch counts the same
                 share = 1 / count.item()
         from_batch = self.training or (mean is None and variance is None)
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, share or 0.0, self.eps)
+        return self._normalise(input, mean, variance, from_batch, share or 0.0)
+
+    def _normalise(self, input: Tensor, mean: Any, variance: Any, from_batch: bool, share: float) -> Tensor:
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, share, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -169,7 +172,7 @@ class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation for any number of dimensions. It works in one process only, and refuses a group."""
+    """Batch normalisation for any number of dimensions. In training, it pools the batches of a group's ranks."""
 
     def __init__(
         self,
@@ -184,10 +187,20 @@ class SyncBatchNorm(_BatchNorm):
         *,
         bias: bool = True,
     ) -> None:
-        if process_group is not None:
-            raise NotImplementedError("statistics cannot be shared among processes; process_group must be None")
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
-        self.process_group = None
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2 or not input.shape[1]:
+            raise ValueError(f"SyncBatchNorm needs a batch and at least one channel, got shape {list(input.shape)}")
+
+    def _normalise(self, input: Tensor, mean: Any, variance: Any, from_batch: bool, share: float) -> Tensor:
+        distributed = rushlight.distributed
+        if not (self.training and distributed.is_initialized() and distributed.get_world_size(self.process_group) > 1):
+            return super()._normalise(input, mean, variance, from_batch, share)
+        from rushlight.nn._sync_batch_norm import sync_batch_norm
+
+        return sync_batch_norm(input, mean, variance, self.weight, self.bias, share, self.eps, self.process_group)
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
