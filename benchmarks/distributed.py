@@ -17,16 +17,24 @@ LAUNCHERS = {
     "rushlight": [sys.executable, "-m", "rushlight", "launch"],
     "PyTorch": [sys.executable, "-m", "torch.distributed.run", "--standalone"],
 }
+# The number of ranks, and of windows in a step. The last is the most that the machine allows.
+SETTINGS = {
+    "one process": (1, 16),
+    "two ranks, half the batch each": (2, 16),
+    "two ranks, a whole batch each": (2, 32),
+    "two processes that never communicate": (2, 32, "--apart"),
+}
 
 
-def time_steps(batch_size):
-    """Prints the median time of a step on `batch_size` windows, which the ranks divide among them."""
+def time_steps(batch_size, apart):
+    """Prints the lower quartile of the time of a step on `batch_size` windows, which the ranks divide among them."""
     import torch
 
     example = runpy.run_path(str(EXAMPLE))
     rank, ranks = example["join_ranks"](batch_size)
     model = example["GPT"](100, **example["DEFAULT_SHAPE"])
-    trained = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True) if ranks > 1 else model
+    alone = ranks == 1 or apart
+    trained = model if alone else torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     optimizer = torch.optim.AdamW(model.parameters())
     windows, times = torch.randint(100, (batch_size // ranks, model.context + 1)), []
     for _ in range(25):
@@ -36,7 +44,7 @@ def time_steps(batch_size):
         optimizer.step()
         times.append(time.perf_counter() - began)
     if rank == 0:
-        print(statistics.median(times[5:]))
+        print(statistics.quantiles(times[5:])[0])
     if ranks > 1:
         torch.distributed.destroy_process_group()
 
@@ -69,15 +77,14 @@ def launch(library, ranks, *arguments):
 
 
 def compare(rounds, libraries):
-    runs = [(library, ranks, size) for library in libraries for ranks, size in ((1, 16), (2, 16), (2, 32))]
-    times = {run: [] for run in runs}
+    times = {(library, label): [] for library in libraries for label in SETTINGS}
     for _ in range(rounds):
-        for library, ranks, size in runs:
-            times[library, ranks, size].append(float(launch(library, ranks, f"--batch-size={size}")))
-    speeds = {run: run[2] / statistics.median(found) for run, found in times.items()}
-    for (library, ranks, size), speed in speeds.items():
-        gain = speed / speeds[library, 1, 16]
-        print(f"{library:10} {ranks} x {size // ranks:2} windows {speed:7.0f} windows/s  {gain:.2f}x of one process")
+        for library, label in times:
+            ranks, size, *flags = SETTINGS[label]
+            times[library, label].append(float(launch(library, ranks, f"--batch-size={size}", *flags)) / size)
+    for (library, label), found in times.items():
+        gain = min(times[library, "one process"]) / min(found)
+        print(f"{library:11}{label:42}{1 / min(found):6.0f} windows/s  {gain:.2f}x")
 
 
 def main():
@@ -86,10 +93,11 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--libraries", nargs="+", default=list(LAUNCHERS), choices=LAUNCHERS)
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--apart", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--batch-size", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_rank:
-        move_large() if options.large else time_steps(options.batch_size)
+        move_large() if options.large else time_steps(options.batch_size, options.apart)
     elif options.large:
         print(launch("rushlight", 2, "--large"), end="")
     else:

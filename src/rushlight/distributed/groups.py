@@ -97,6 +97,7 @@ class ProcessGroup:
     """Some ranks of the job, in an order of their own."""
 
     bound_device_id: Any = None
+    _is_polled = False  # by its owner, so that its transfers need no thread
 
     def __init__(self, engine: Engine, ranks: Sequence[int], backend: str, timeout: float, description: str) -> None:
         self._engine, self._ranks, self._backend, self._timeout = engine, list(ranks), backend, timeout

@@ -56,7 +56,7 @@ def collective(
         return (yield from steps)
 
     work = Work(name, checked(), timeout or group._timeout, results)
-    group._engine.start(work, group._collectives, async_op)
+    group._engine.start(work, group._collectives, async_op and not group._is_polled)
     return work if async_op else work._outcome()
 
 

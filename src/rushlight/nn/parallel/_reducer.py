@@ -92,6 +92,7 @@ class Reducer:
     ) -> None:
         # A layer may have collectives of its own in the backward pass, at times that differ from rank to rank.
         self._group, self._grads_are_views, self._sparse = group._twin(), grads_are_views, sparse
+        self._group._is_polled = True  # at each gradient, since a thread would keep taking the GIL from the pass
         runs = batches(dense[::-1], limits)  # gradients tend to come in the reverse of the order of declaration
         self.buckets = [GradBucket(index, run, run is runs[-1]) for index, run in enumerate(runs)]
         self._bucket_of = {id(parameter): bucket for bucket in self.buckets for parameter in bucket._parameters}
@@ -128,6 +129,7 @@ class Reducer:
             self._missing[bucket.index()].discard(key)
             while len(self._sent) < len(self.buckets) and not self._missing[len(self._sent)]:
                 self._sent.append(self._send(self.buckets[len(self._sent)]))
+            self._group._engine.advance()
 
     @rushlight.no_grad()
     def _send(self, bucket: GradBucket) -> Any:
