@@ -27,6 +27,7 @@ SAMPLES = [
             Call(T(1, 1, 2, 2), T(1, 2, 2, 3), align_corners=True),
             Call(T(1, 1, 2, 2), T(2, 2, 2, 2), align_corners=True),
         ],
+        covers=["read_between", "spread_between"],
         same_strides=False,
     ),
 ]

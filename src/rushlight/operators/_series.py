@@ -13,6 +13,8 @@ _BLOCK = 1 << 15  # elements whose intermediate values stay in a processor's cac
 
 def in_double(function: Callable[..., Tensor], *operands: Operand) -> Tensor:
     """The rule of a function of one or two real operands, which `function` works out on float64 vectors."""
+    if not any(isinstance(each, Tensor) for each in operands):
+        raise TypeError("expected at least one tensor, got only numbers")
     out: Tensor = ops.div(operands[0], operands[-1])  # for its dtype, shape and order in memory
     if out.is_complex():
         raise NotImplementedError(f"expected real numbers, got {out.dtype}")

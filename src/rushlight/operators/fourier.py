@@ -1,24 +1,38 @@
-"""Discrete Fourier transforms. Three unscaled ones along a dimension come from NumPy; the rest are made of those."""
+"""Discrete Fourier transforms. Three along a dimension come from NumPy; the rest are made of those."""
 
 from __future__ import annotations
 
-import math
 from typing import Unpack
 
-from rushlight.declare import Ints, Options, Tensor, composite, get_default_dtype, ops, output, primitive, wrap_dim
+from rushlight.declare import (
+    Ints,
+    Options,
+    Tensor,
+    composite,
+    float32,
+    get_default_dtype,
+    ops,
+    output,
+    primitive,
+    wrap_dim,
+)
 from rushlight.operators._host import store_array
 
 
-def _by_numpy(name: str, input: Tensor, dim: int, count: int, length: int, real: bool = False) -> Tensor:
-    """NumPy's transform of `count` points, whose result has `length` elements along `dim`."""
+def _by_numpy(name: str, input: Tensor, dim: int, count: int, length: int, scale: float) -> Tensor:
+    """`scale` times NumPy's transform of `count` points, whose result has `length` elements along `dim`."""
     import numpy
 
     shape = (*input.shape[:dim], length, *input.shape[dim + 1 :])
-    out = output(shape, input.dtype.to_real() if real else input.dtype.to_complex(), input)
+    out = output(shape, input.dtype.to_real() if name == "irfft" else input.dtype.to_complex(), input)
     if out.numel() and not out.is_meta:
-        unscaled = "forward" if name.startswith("i") else "backward"
+        # Unless NumPy divides by the count, it works in double precision, which takes over twice as long.
+        divides = input.dtype.to_real() is float32
+        norm = "backward" if name.startswith("i") == divides else "forward"
         with numpy.errstate(all="ignore"):
-            store_array(out, getattr(numpy.fft, name)(input.numpy(force=True), count, dim, unscaled))
+            store_array(out, getattr(numpy.fft, name)(input.numpy(force=True), count, dim, norm))
+        if (factor := scale * count if divides else scale) != 1:
+            (ops.view_as_real(out) if out.is_complex() else out).mul_(factor)
     return out
 
 
@@ -29,31 +43,32 @@ def _resized(input: Tensor, dim: int, length: int) -> Tensor:
     return ops.pad(input, (0, 0) * (input.ndim - 1 - dim) + (0, length - input.shape[dim]))
 
 
-@primitive(forms="", grads={"input": lambda grad, dim, inverse: ops.dft(grad, dim, not inverse)})
-def dft(input: Tensor, dim: int, inverse: bool) -> Tensor:
+@primitive(forms="", grads={"input": lambda grad, dim, inverse, scale: ops.dft(grad, dim, not inverse, scale)})
+def dft(input: Tensor, dim: int, inverse: bool, scale: float) -> Tensor:
     """Every frequency of a signal."""
-    return _by_numpy("ifft" if inverse else "fft", input, dim, input.shape[dim], input.shape[dim])
+    return _by_numpy("ifft" if inverse else "fft", input, dim, input.shape[dim], input.shape[dim], scale)
 
 
 @primitive(
-    forms="", grads={"input": lambda grad, dim, input_shape: dft(_resized(grad, dim, input_shape[dim]), dim, True)}
+    forms="",
+    grads={"input": lambda grad, dim, scale, input_shape: dft(_resized(grad, dim, input_shape[dim]), dim, True, scale)},
 )
-def real_dft(input: Tensor, dim: int) -> Tensor:
+def real_dft(input: Tensor, dim: int, scale: float) -> Tensor:
     """The frequencies of a real signal that are not negative."""
-    return _by_numpy("rfft", input, dim, input.shape[dim], input.shape[dim] // 2 + 1)
+    return _by_numpy("rfft", input, dim, input.shape[dim], input.shape[dim] // 2 + 1, scale)
 
 
-def _real_inverse_grad(grad: Tensor, dim: int, count: int) -> Tensor:
+def _real_inverse_grad(grad: Tensor, dim: int, count: int, scale: float) -> Tensor:
     """Each frequency but zero and the highest also stands for its mirror image."""
     uses = grad.new_ones(count // 2 + 1)
     uses[1 : (count + 1) // 2] = 2
-    return real_dft(grad, dim) * uses.view(-1, *[1] * (grad.ndim - 1 - dim))
+    return real_dft(grad, dim, scale) * uses.view(-1, *[1] * (grad.ndim - 1 - dim))
 
 
 @primitive(forms="", grads={"input": _real_inverse_grad})
-def real_inverse_dft(input: Tensor, dim: int, count: int) -> Tensor:
+def real_inverse_dft(input: Tensor, dim: int, count: int, scale: float) -> Tensor:
     """The real signal of `count` points that has these frequencies and their mirror images."""
-    return _by_numpy("irfft", input, dim, count, count, real=True)
+    return _by_numpy("irfft", input, dim, count, count, scale)
 
 
 def _plan(input: Tensor, sizes: Ints | None, dims: Ints | None, to_real: bool = False) -> dict[int, int]:
@@ -84,24 +99,22 @@ def _inexact(input: Tensor) -> Tensor:
     return input
 
 
-def _along_each(input: Tensor, plan: dict[int, int], inverse: bool) -> Tensor:
+def _along_each(input: Tensor, plan: dict[int, int], inverse: bool, power: float) -> Tensor:
     for dim, count in plan.items():
-        input = dft(_resized(input, dim, count), dim, inverse)
+        input = dft(_resized(input, dim, count), dim, inverse, count**power)
     return input
 
 
-def _scaled(result: Tensor, count: int, norm: str | None, inverse: bool) -> Tensor:
+def _power(norm: str | None, inverse: bool) -> float:
+    """Each dimension scales the result by its number of points, to this power."""
     if norm not in (None, "backward", "forward", "ortho"):
         raise RuntimeError(f"expected 'backward', 'forward' or 'ortho' as the norm, got {norm!r}")
-    if norm == "ortho":
-        return result / math.sqrt(count)
-    return result / count if (norm == "forward") != inverse else result
+    return -0.5 if norm == "ortho" else -1 if (norm == "forward") != inverse else 0
 
 
 def _complex(input: Tensor, sizes: Ints | None, dims: Ints | None, norm: str | None, inverse: bool) -> Tensor:
-    signal, plan = _inexact(input), _plan(input, sizes, dims)
-    result = _along_each(signal, plan, inverse) if plan else signal.to(signal.dtype.to_complex(), copy=True)
-    return _scaled(result, math.prod(plan.values()), norm, inverse)
+    signal, plan, power = _inexact(input), _plan(input, sizes, dims), _power(norm, inverse)
+    return _along_each(signal, plan, inverse, power) if plan else signal.to(signal.dtype.to_complex(), copy=True)
 
 
 def _take_last(plan: dict[int, int]) -> tuple[int, int]:
@@ -113,17 +126,17 @@ def _take_last(plan: dict[int, int]) -> tuple[int, int]:
 def _from_real(input: Tensor, sizes: Ints | None, dims: Ints | None, norm: str | None, inverse: bool) -> Tensor:
     if input.is_complex():
         raise RuntimeError(f"expected a real signal, got {input.dtype}")
-    plan = _plan(input, sizes, dims)
+    plan, power = _plan(input, sizes, dims), _power(norm, inverse)
     dim, count = _take_last(plan)
-    result = _along_each(real_dft(_resized(_inexact(input), dim, count), dim), plan, False)
-    return _scaled(result.conj_physical() if inverse else result, count * math.prod(plan.values()), norm, inverse)
+    result = _along_each(real_dft(_resized(_inexact(input), dim, count), dim, count**power), plan, False, power)
+    return result.conj_physical() if inverse else result
 
 
 def _to_real(input: Tensor, sizes: Ints | None, dims: Ints | None, norm: str | None, inverse: bool) -> Tensor:
-    signal, plan = _inexact(input), _plan(input, sizes, dims, to_real=True)
+    signal, plan, power = _inexact(input), _plan(input, sizes, dims, to_real=True), _power(norm, inverse)
     dim, count = _take_last(plan)
-    half = _along_each(_resized(signal if inverse else signal.conj(), dim, count // 2 + 1), plan, True)
-    return _scaled(real_inverse_dft(half, dim, count), count * math.prod(plan.values()), norm, inverse)
+    half = _along_each(_resized(signal if inverse else signal.conj(), dim, count // 2 + 1), plan, True, power)
+    return real_inverse_dft(half, dim, count, count**power)
 
 
 def _one(n: int | None) -> Ints | None:
