@@ -37,6 +37,7 @@ void add_into(TensorRef& total, TensorRef grad) {
     total = std::move(grad);
     return;
   }
+  if (!total->is_strided() && grad->is_strided()) std::swap(total, grad);  // their sum is strided
   if (!thread_state.grad_enabled && !((total->own_layers | grad->own_layers) & kTransforms)) {
     if (!is_sole_owner(total) && is_sole_owner(grad)) std::swap(total, grad);
     if (is_sole_owner(total)) return void(ops::add_(total, grad));

@@ -32,7 +32,9 @@ void accumulate(Tensor* leaf, TensorRef grad) {
   const Scoped lock(thread_state.keeps_gil, true);
   const bool recording = thread_state.grad_enabled;
   if (const TensorRef total = leaf->grad) {
-    if (recording)
+    if (!total->is_strided() && grad->is_strided())
+      leaf->grad = tensor_from(ops::add, grad, total);
+    else if (recording)
       leaf->grad = tensor_from(ops::add, total, grad);
     else
       ops::add_(total, grad);

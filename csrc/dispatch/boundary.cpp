@@ -222,6 +222,9 @@ inline Ref run(Call& call, Layers layers) {
   if (op->takes_requires_grad && call.thread.default_device && !call.thread.in_rule() && op->tensor_parameters.empty())
     if (PyObject*& device = call.args[op->parameters.size() - 3]; device == Py_None)
       device = call.thread.default_device;
+  if (op->takes_requires_grad)
+    if (PyObject* layout = call.args[op->parameters.size() - 4]; layout != Py_None && layout != strided_layout)
+      layers |= kLayouts;
   Ref result = enter(call, layers, false);
   if (op->takes_requires_grad && call.args[op->parameters.size() - 1] == Py_True)
     check_status(PyObject_SetAttrString(result, "requires_grad", Py_True));

@@ -68,6 +68,12 @@ _LAZY = {
     "Tag": ".library.custom_ops",
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),
+    **dict.fromkeys(("sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc"), ".sparse.layouts"),
+    **dict.fromkeys(
+        ("sparse_coo_tensor", "sparse_csr_tensor", "sparse_csc_tensor", "sparse_compressed_tensor"),
+        ".sparse.construction",
+    ),
+    **dict.fromkeys(("smm", "hspmm", "sspaddmm", "spmm", "dsmm", "hsmm", "saddmm"), ".sparse.products"),
     **dict.fromkeys(("save", "load"), ".serialization"),
 }
 __getattr__ = submodule_loader(__name__, _LAZY)

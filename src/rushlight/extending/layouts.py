@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight import _core
@@ -19,10 +19,13 @@ from rushlight.declare.registry import DECLARATIONS
 from rushlight.tensors.layouts import definitions, parts_of, require_strided
 
 Cell = Callable[..., Any]
+Structure = dict[str, Tensor]
 
 
 class LayoutDefinition(abc.ABC):
     """A way of storing elements. An instance of a subclass adds it; `layout` is what its tensors then report."""
+
+    notes_start_a_line = False  # when a tensor is printed
 
     def __init__(self, name: str) -> None:
         if not name.isidentifier() or name == "strided" or name in definitions:
@@ -52,12 +55,21 @@ class LayoutDefinition(abc.ABC):
                     f"expected all tensors to be on the same device, got {values.device} and {part.device}"
                 )
         self.check(tuple(shape), values, **structure)
-        return _Assemble.apply(values, self.layout, tuple(shape), structure)
+        return self.assemble(shape, values, structure)
+
+    def assemble(self, shape: Sequence[int], values: Tensor, structure: Structure) -> Tensor:
+        """`make` without the checks, for a cell whose parts are right by construction.
+
+        The tensor holds `structure` itself, which may be a subclass of dict that remembers more.
+        """
+        if _core.is_differentiated(values):
+            return _Assemble.apply(values, self, tuple(shape), structure)
+        return _holding(self.layout, tuple(shape), values, structure)
 
     def values(self, tensor: Tensor) -> Tensor:
         """The values that `tensor` stores, shared with it. Their gradient flows back to it."""
         self._require_own(tensor)
-        return _Values.apply(tensor)
+        return _Values.apply(tensor) if _core.is_differentiated(tensor) else parts_of(tensor)[0].detach()
 
     def structure(self, tensor: Tensor) -> dict[str, Tensor]:
         """The tensors that place the values, by name."""
@@ -74,16 +86,44 @@ class LayoutDefinition(abc.ABC):
                 f"got {list(values.shape)} on {values.device}"
             )
         require_strided(values)
-        return _Assemble.apply(values, self.layout, tuple(tensor.shape), structure)
+        return self.assemble(tensor.shape, values, structure)
+
+    def densify(self, tensor: Tensor, masks_gradient: bool) -> Tensor:
+        """`Tensor.to_dense`."""
+        return named(self.to_dense(tensor), "ToDenseBackward0") if masks_gradient else _ToDenseUnmasked.apply(tensor)
+
+    def gradient_of_values(self, grad: Tensor, structure: Structure) -> Tensor:
+        """The derivative of `make`: from the gradient of a tensor, in any layout, that of its values."""
+        return self.values(grad) if _has_structure(grad, self.layout, structure) else self.pick(grad, **structure)
+
+    def gradient_of_tensor(self, shape: Sequence[int], grad: Tensor, structure: Structure) -> Tensor:
+        """The derivative of `values`: from the gradient of a tensor's values, its own."""
+        return self.assemble(shape, grad, structure)
+
+    def copy_structure(self, structure: Structure, device: Device) -> Structure:
+        """The structure of a clone, or of a copy on another device."""
+        return {name: part.to(device, copy=True) for name, part in structure.items()}
+
+    def notes(self, tensor: Tensor) -> Iterable[str]:
+        """What to print after the tensor's size."""
+        return ()
+
+    def reduce(self, tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+        """A function and its arguments that give back the tensor, for pickles and checkpoints."""
+        from rushlight.serialization.tensors import rebuild_in_layout
+
+        values, structure = parts_of(tensor)
+        return rebuild_in_layout, (self.layout.name, tuple(tensor.shape), values, dict(structure), tensor.requires_grad)
 
     def cell(self, *names: str) -> Callable[[Cell], Cell]:
         """A decorator that makes a function serve the named operators, whenever an argument has this layout.
 
         It gets the operator's arguments, defaults included, and returns the result or `NotImplemented`. The in-place
         and `out=` forms follow from it. A name is a declaration's (`max.dim`), or stands for all its overloads.
+        The cell of an in-place form (`add_`) is tried first, and does the writing itself.
         """
-        known = {name for declaration in DECLARATIONS for name in (declaration.name, declaration.base_name)}
-        if unknown := [name for name in names if name not in known]:
+        unknown = [name for name in names if name not in vars(ops) and all(name != d.name for d in DECLARATIONS)]
+        if unknown:
             raise ValueError(f"cell(): no operator is declared as {', '.join(unknown)}")
 
         def register(function: Cell) -> Cell:
@@ -109,43 +149,110 @@ def _has_structure(tensor: Any, layout: _core.layout, structure: dict[str, Tenso
     return own.keys() == structure.keys() and all(own[name] is part for name, part in structure.items())
 
 
+def _holding(layout: _core.layout, shape: tuple[int, ...], values: Tensor, structure: Structure) -> Tensor:
+    tensor = _core.tensor_in_layout(layout, shape, values)
+    tensor.untyped_storage()._payload = values.detach(), structure
+    return tensor
+
+
 class _Assemble(Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, layout: _core.layout, shape: tuple[int, ...], structure: Any) -> Tensor:
-        ctx.layout, ctx.structure = layout, structure
-        tensor = _core.tensor_in_layout(layout, shape, values)
-        tensor.untyped_storage()._payload = values.detach(), structure
-        return tensor
+    def forward(ctx: Any, values: Tensor, definition: Any, shape: tuple[int, ...], structure: Structure) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.definition, ctx.structure = definition, structure
+        return _holding(definition.layout, shape, values, structure)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        if _has_structure(grad, ctx.layout, ctx.structure):
-            return _Values.apply(grad), None, None, None
-        return definitions[ctx.layout.name].pick(grad, **ctx.structure), None, None, None
+    def backward(ctx: Any, grad: Tensor | None) -> Any:
+        return None if grad is None else ctx.definition.gradient_of_values(grad, ctx.structure), None, None, None
 
 
 class _Values(Function):
     @staticmethod
     def forward(ctx: Any, tensor: Tensor) -> Tensor:
-        values, structure = parts_of(tensor)
-        ctx.model = tensor.layout, tuple(tensor.shape), structure
+        values, ctx.structure = parts_of(tensor)
+        ctx.definition, ctx.shape = _definition_of(tensor), tuple(tensor.shape)
         return values.detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        return _Assemble.apply(grad, *ctx.model)
+        return ctx.definition.gradient_of_tensor(ctx.shape, grad, ctx.structure)
 
 
-def _to_copy(input: Tensor, dtype: DType, device: Device, memory_format: MemoryFormat | None = None) -> Any:
+class _ToDenseUnmasked(Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor) -> Tensor:
+        return _definition_of(tensor).to_dense(tensor).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return grad
+
+
+class _Overwrite(Function):
+    """The old values are let go instead of written to, since the cell that read them may have saved them."""
+
+    @staticmethod
+    def forward(ctx: Any, destination: Tensor, result: Tensor) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.mark_dirty(destination)
+        _take_parts(destination, result)
+        return destination
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> Any:
+        return None, grad
+
+
+def _take_parts(destination: Tensor, result: Tensor) -> None:
+    values, structure = parts_of(result)
+    values = values.to(destination.dtype, copy=True)
+    if (result.layout, result.shape) == (destination.layout, destination.shape):
+        destination.untyped_storage()._payload = values, structure
+    else:
+        destination.data = _holding(result.layout, tuple(result.shape), values, structure)
+
+
+def overwrite(destination: Tensor, result: Tensor) -> Tensor:
+    """Gives a tensor of an added layout the shape, the parts and the history of `result`."""
+    if _core.is_differentiated(destination) or _core.is_differentiated(result):
+        if destination.is_leaf and destination.requires_grad:
+            raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation")
+        return _Overwrite.apply(destination, result)
+    _core.count_write(destination)
+    (values, _), (stored, structure) = parts_of(result), parts_of(destination)
+    if _has_structure(result, destination.layout, structure) and (result.shape, values.shape) == (
+        destination.shape,
+        stored.shape,
+    ):
+        stored.copy_(values)
+    else:
+        _take_parts(destination, result)
+    return destination
+
+
+def named(result: Tensor, name: str) -> Tensor:
+    """Makes the `grad_fn` of a cell's own result show the operator's name, in place of that of its last step."""
+    if result.grad_fn is not None:
+        vars(result.grad_fn)["name"] = lambda: name
+    return result
+
+
+def _to_copy(
+    input: Tensor, dtype: DType, device: Device, memory_format: MemoryFormat | None = None, whole: bool = False
+) -> Any:
     if memory_format not in (None, _core.preserve_format):
         raise RuntimeError(f"a tensor of the layout {input.layout} has no memory format, got {memory_format}")
-    structure = {name: part.to(device) for name, part in parts_of(input)[1].items()}
-    values = _Values.apply(input).to(device, dtype, copy=True)
-    return _Assemble.apply(values, input.layout, tuple(input.shape), structure)
+    definition, structure = _definition_of(input), parts_of(input)[1]
+    values = definition.values(input).to(device, dtype, copy=True)
+    if whole or values.device is not input.device:
+        structure = definition.copy_structure(structure, values.device)
+    return definition.assemble(input.shape, values, structure)
 
 
 def _clone(input: Tensor, *, memory_format: MemoryFormat | None) -> Any:
-    return _to_copy(input, input.dtype, input.device, memory_format)
+    # A leaf's gradient is a clone, and goes on sharing the leaf's structure.
+    return _to_copy(input, input.dtype, input.device, memory_format, whole=_core.current_backward_pass() < 0)
 
 
 def _zero(input: Tensor) -> Any:
@@ -155,14 +262,15 @@ def _zero(input: Tensor) -> Any:
 def _copy(input: Tensor, src: Any, non_blocking: bool) -> Any:
     if not isinstance(src, Tensor) or src.layout is not input.layout:
         return NotImplemented
-    return _to_copy(src, input.dtype, input.device)
+    return _to_copy(src, input.dtype, input.device, whole=True)
 
 
 def _combine(operator: Cell, input: Tensor, other: Any, *, alpha: Any) -> Any:
     """Sums of tensors of one structure, which is enough for autograd to add up gradients."""
     if not _has_structure(other, input.layout, parts_of(input)[1]) or other.shape != input.shape:
         return NotImplemented
-    return _definition_of(input).with_values(input, operator(_Values.apply(input), _Values.apply(other), alpha=alpha))
+    definition = _definition_of(input)
+    return definition.with_values(input, operator(definition.values(input), definition.values(other), alpha=alpha))
 
 
 _CELLS_OF_EVERY_LAYOUT: dict[str, Cell] = {
@@ -175,40 +283,44 @@ _CELLS_OF_EVERY_LAYOUT: dict[str, Cell] = {
 }
 
 
+_signature_of = functools.lru_cache(512)(Declaration.signature)
+
+
 def _call(function: Cell, declaration: Declaration, values: tuple[Any, ...]) -> Any:
-    signature = declaration.signature()
+    signature = _signature_of(declaration)
     count = signature.positional_count
-    named = zip(signature.parameters[count:], values[count:], strict=True)
-    return function(*values[:count], **{p.name: value for p, value in named if p.name != "requires_grad"})
+    keywords = zip(signature.parameters[count:], values[count:], strict=True)
+    return function(*values[:count], **{p.name: value for p, value in keywords if p.name != "requires_grad"})
 
 
-def _deliver(result: Tensor, destination: Tensor) -> None:
-    if (result.layout, result.shape, result.device) != (destination.layout, destination.shape, destination.device):
+def _deliver(result: Tensor, destination: Tensor, in_place: bool, is_view: bool) -> None:
+    layout_fits = result.layout is destination.layout or is_view
+    shape_fits = result.shape == destination.shape or is_view or not (in_place or destination.numel())
+    if not (layout_fits and shape_fits and result.device is destination.device):
         raise RuntimeError(
             f"a result ({result.layout}, shape {list(result.shape)}, on {result.device}) does not fit its "
             f"destination ({destination.layout}, shape {list(destination.shape)}, on {destination.device})"
         )
     if not _core.can_cast(result.dtype, destination.dtype):
         raise RuntimeError(f"a result of type {result.dtype} can't be cast to the destination's, {destination.dtype}")
-    if destination.layout is _core.strided:
-        destination.copy_(result)
-        return
-    if _core.is_grad_enabled() and (result.requires_grad or destination.requires_grad):
-        raise RuntimeError(f"autograd cannot follow a write to a tensor of the layout {destination.layout}")
-    _core.count_write(destination)
-    values, structure = parts_of(result)
-    stored, own_structure = parts_of(destination)
-    if _has_structure(result, destination.layout, own_structure) and values.shape == stored.shape:
-        stored.copy_(values)
+    if not in_place and (_core.is_differentiated(result) or _core.is_differentiated(destination)):
+        raise RuntimeError("a function with out= cannot be differentiated, but an argument requires grad")
+    if destination.layout is not _core.strided:
+        overwrite(destination, result)
     else:
-        destination.untyped_storage()._payload = values.to(destination.dtype, copy=True), structure
+        (destination if result.shape == destination.shape else destination.resize_(result.shape)).copy_(result)
 
 
 def _layouts_layer(operator: _core.Operator, values: tuple[Any, ...], destination: Any, in_place: bool) -> Any:
     declaration = operator.declaration
     items = [item for value in (*values, destination) for item in (value if isinstance(value, tuple) else (value,))]
-    involved = dict.fromkeys(item.layout.name for item in items if isinstance(item, Tensor))
-    tables = [definitions[name]._cells for name in involved if name != "strided"]
+    layouts = (item.layout if isinstance(item, Tensor) else item for item in items)
+    involved = dict.fromkeys(layout.name for layout in layouts if isinstance(layout, _core.layout))
+    tables = [definitions[name]._cells for name in involved if name in definitions]
+    for table in tables if in_place else ():
+        cell = table.get(f"{declaration.base_name}_")
+        if cell and _call(cell, declaration, values) is not NotImplemented:
+            return destination
     cells = [table.get(declaration.name) or table.get(declaration.base_name) for table in tables]
     if values and isinstance(values[0], Tensor) and values[0].layout is not _core.strided:
         cells.append(_CELLS_OF_EVERY_LAYOUT.get(declaration.name))
@@ -217,12 +329,11 @@ def _layouts_layer(operator: _core.Operator, values: tuple[Any, ...], destinatio
         if result is NotImplemented:
             continue
         if destination is None:
-            return result
-        if isinstance(destination, Tensor):
-            _deliver(result, destination)
-        else:
-            for part, out in zip(result, destination, strict=True):
-                _deliver(part, out)
+            is_new = isinstance(result, Tensor) and all(result is not item for item in items)
+            return named(result, declaration.node_name) if is_new else result
+        pairs = [(result, destination)] if isinstance(destination, Tensor) else zip(result, destination, strict=True)
+        for part, out in pairs:
+            _deliver(part, out, in_place, in_place and declaration.family == "view")
         return destination
     if declaration.family == "composite" or declaration.name in ("alias", "detach"):
         return NotImplemented  # the dispatcher goes on

@@ -2,14 +2,37 @@
 
 from __future__ import annotations
 
-from rushlight._core import is_grad_enabled
-from rushlight.declare import Tensor, composite, float32, float64, int32, int64, kernels, ops, output, primitive
+from rushlight.declare import (
+    Tensor,
+    complex64,
+    complex128,
+    composite,
+    float32,
+    float64,
+    int32,
+    int64,
+    kernels,
+    ops,
+    output,
+    primitive,
+)
 from rushlight.operators.gathering import ADD, IndexRangeError, combine_into
 
 
 def _rows_grad(
-    grad: Tensor, indices: Tensor, weight_shape: tuple[int, ...], padding_idx: int, scale_grad_by_freq: bool
+    grad: Tensor,
+    indices: Tensor,
+    weight_shape: tuple[int, ...],
+    padding_idx: int,
+    scale_grad_by_freq: bool,
+    sparse: bool,
 ) -> Tensor:
+    if sparse:
+        from rushlight.sparse.gradients import of_rows
+
+        if scale_grad_by_freq:
+            raise RuntimeError("a sparse gradient does not go with scale_grad_by_freq")
+        return of_rows(grad, indices, weight_shape, padding_idx)
     rows = weight_shape[0]
     table = ops.add_rows(grad, indices, rows)
     if scale_grad_by_freq:
@@ -29,20 +52,20 @@ def add_rows(vectors: Tensor, indices: Tensor, rows: int) -> Tensor:
 
 
 @primitive(forms="", node="EmbeddingBackward0", aten="embedding", grads={"weight": _rows_grad})
-def look_up_rows(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool) -> Tensor:
+def look_up_rows(
+    weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_freq: bool, sparse: bool = False
+) -> Tensor:
     """The row of a matrix for each index. The row `padding_idx`, if there is one, gets no gradient."""
     out = output((*indices.shape, weight.shape[1]), weight.dtype, weight)
     kernels.gather(out, weight, indices, 0, False)
     return out
 
 
-def _check_table(weight: Tensor, indices: Tensor, sparse: bool) -> None:
+def _check_table(weight: Tensor, indices: Tensor) -> None:
     if weight.ndim != 2:
         raise RuntimeError(f"expected a weight of 2 dimensions, got shape {list(weight.shape)}")
     if indices.dtype is not int64 and indices.dtype is not int32:
         raise RuntimeError(f"expected indices of dtype int64 or int32, got {indices.dtype}")
-    if sparse and weight.requires_grad and is_grad_enabled():
-        raise NotImplementedError("sparse gradients are not supported; pass sparse=False")
 
 
 def _padding_row(padding_idx: int | None, weight: Tensor) -> int:
@@ -76,12 +99,13 @@ def embedding(
     """The row of `weight` for each index in `input`.
 
     The row `padding_idx` gets no gradient. With `max_norm`, rows that are used are first shrunk to it, in place.
+    With `sparse`, the gradient of `weight` is a COO tensor that holds only the rows used.
     """
-    _check_table(weight, input, sparse)
+    _check_table(weight, input)
     padding_row = _padding_row(padding_idx, weight)
     if max_norm is not None:
         _limit_norms(weight, input, max_norm, norm_type)
-    return ops.look_up_rows(weight, input, padding_row, scale_grad_by_freq)
+    return ops.look_up_rows(weight, input, padding_row, scale_grad_by_freq, sparse)
 
 
 @composite(name="embedding.weight_first", forms="function")
@@ -89,8 +113,8 @@ def embedding_weight_first(
     weight: Tensor, indices: Tensor, padding_idx: int = -1, scale_grad_by_freq: bool = False, sparse: bool = False
 ) -> Tensor:
     """The same, with the table first. A negative `padding_idx` means none."""
-    _check_table(weight, indices, sparse)
-    return ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq)
+    _check_table(weight, indices)
+    return ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq, sparse)
 
 
 def _bag_bounds(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> Tensor:
@@ -123,9 +147,9 @@ def _bag_numbers(indices: Tensor, bounds: Tensor, padding_idx: int) -> Tensor:
 
 
 def _plain_bag_sums(
-    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool
+    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool, sparse: bool = False
 ) -> Tensor:
-    rows = ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq)
+    rows = ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq, sparse)
     if factors is not None:
         rows = rows * factors.unsqueeze(1)
     return ops.add_rows(rows, _bag_numbers(indices, bounds, padding_idx), bounds.shape[0])[:-1].clone()
@@ -144,11 +168,12 @@ def _bag_weight_grad(
     factors: Tensor | None,
     padding_idx: int,
     scale_grad_by_freq: bool,
+    sparse: bool,
 ) -> Tensor:
     rows = _grad_by_index(grad, indices, bounds, padding_idx)
     if factors is not None:
         rows = rows * factors.unsqueeze(1)
-    return _rows_grad(rows, indices, weight_shape, padding_idx, scale_grad_by_freq)
+    return _rows_grad(rows, indices, weight_shape, padding_idx, scale_grad_by_freq, sparse)
 
 
 def _bag_factors_grad(grad: Tensor, weight: Tensor, indices: Tensor, bounds: Tensor, padding_idx: int) -> Tensor:
@@ -162,24 +187,24 @@ def _bag_factors_grad(grad: Tensor, weight: Tensor, indices: Tensor, bounds: Ten
     decomposition=_plain_bag_sums,
 )
 def bag_sums(
-    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool
+    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool, sparse: bool = False
 ) -> Tensor:
     """For the indices between each bound and the next, the sum of their rows times their `factors`."""
-    if weight.dtype is not float32 and weight.dtype is not float64:  # the kernel reads the table where it lies
-        return _plain_bag_sums(weight, indices, bounds, factors, padding_idx, scale_grad_by_freq)
+    if weight.dtype not in (float32, float64, int64, complex64, complex128):  # the kernel reads the table where it lies
+        return _plain_bag_sums(weight, indices, bounds, factors, padding_idx, scale_grad_by_freq, sparse)
     out = output((bounds.shape[0] - 1, weight.shape[1]), weight.dtype, weight)
     kernels.bag_sums(out, weight, indices, bounds, factors, padding_idx)
     return out
 
 
 def _pooled_bags(
-    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, mode: str, padding_idx: int, by_freq: bool
+    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, mode: str, padding_idx: int, by_freq: bool, sparse: bool
 ) -> Tensor:
     if mode == "max":
         rows, bags = ops.look_up_rows(weight, indices, padding_idx, False), _bag_numbers(indices, bounds, padding_idx)
         table = rows.new_zeros(bounds.shape[0], weight.shape[1])
         return table.index_reduce(0, bags, rows, "amax", include_self=False)[:-1].clone()
-    totals = ops.bag_sums(weight, indices, bounds, factors, padding_idx, by_freq)
+    totals = ops.bag_sums(weight, indices, bounds, factors, padding_idx, by_freq, sparse)
     if mode == "sum":
         return totals
     if padding_idx >= 0:
@@ -211,7 +236,7 @@ def embedding_bag(
         raise ValueError(f"expected the mode 'sum', 'mean' or 'max', got {mode!r}")
     if mode == "max" and (scale_grad_by_freq or sparse):
         raise ValueError("the mode 'max' goes with neither scale_grad_by_freq nor sparse")
-    _check_table(weight, input, sparse)
+    _check_table(weight, input)
     bounds = _bag_bounds(input, offsets, include_last_offset)
     indices, padding_row = input.flatten(), _padding_row(padding_idx, weight)
     if per_sample_weights is not None:
@@ -220,7 +245,7 @@ def embedding_bag(
     if max_norm is not None:
         _limit_norms(weight, indices, max_norm, norm_type)
     try:
-        return _pooled_bags(weight, indices, bounds, per_sample_weights, mode, padding_row, scale_grad_by_freq)
+        return _pooled_bags(weight, indices, bounds, per_sample_weights, mode, padding_row, scale_grad_by_freq, sparse)
     except IndexError as error:
         raise IndexRangeError(*error.args) from None
 

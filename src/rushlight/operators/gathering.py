@@ -124,16 +124,17 @@ def _from_corner(part: Tensor, shape: tuple[int, ...]) -> Tensor:
 # Element by element.
 
 
-@primitive(
-    forms="function method out",
-    refuses_overlap=True,
-    refuses_cast=True,
-    grads={"input": lambda grad, input_shape, dim, index: grad.new_zeros(input_shape).scatter_add_(dim, index, grad)},
-)
+def _gather_grad(grad: Tensor, input_shape: tuple[int, ...], dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
+    if sparse_grad:
+        from rushlight.sparse.gradients import of_elements
+
+        return of_elements(grad, index, input_shape, wrap_dim(dim, len(input_shape)))
+    return grad.new_zeros(input_shape).scatter_add_(dim, index, grad)
+
+
+@primitive(forms="function method out", refuses_overlap=True, refuses_cast=True, grads={"input": _gather_grad})
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each position of `index`, the element of `input` there, moved along `dim` to where the index says."""
-    if sparse_grad:
-        raise NotImplementedError("sparse gradients are not supported")
     dim = wrap_dim(dim, input.ndim)
     out = output(index.shape, input.dtype, input)
     if index.numel():

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rushlight.optim.rmsprop import RMSprop
     from rushlight.optim.rprop import Rprop
     from rushlight.optim.sgd import SGD
+    from rushlight.optim.sparse_adam import SparseAdam
 
 __all__ = [
     "ASGD",
@@ -40,12 +41,14 @@ __all__ = [
     "RAdam",
     "RMSprop",
     "Rprop",
+    "SparseAdam",
     "lr_scheduler",
     "swa_utils",
 ]
 
 # A class lives in the module that has its name in lower case.
-__getattr__ = submodule_loader(__name__, {name: f".{name.lower()}" for name in __all__ if not name.islower()})
+_HOMES = {name: f".{name.lower()}" for name in __all__ if not name.islower()} | {"SparseAdam": ".sparse_adam"}
+__getattr__ = submodule_loader(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

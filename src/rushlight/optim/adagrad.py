@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight import Tensor
 from rushlight.operators.optimizer_steps import descent
 from rushlight.optim.optimizer import Group, ParamsT, State
-from rushlight.optim.per_parameter import PerParameterOptimizer, count_step, filled_like, scalar
+from rushlight.optim.per_parameter import PerParameterOptimizer, as_real, count_step, filled_like, scalar, stored_places
 
 
 class Adagrad(PerParameterOptimizer):
@@ -54,3 +54,14 @@ class Adagrad(PerParameterOptimizer):
         rate = group["lr"] / (1 + (count_step(state) - 1) * group["lr_decay"])
         squares = state["sum"].addcmul_(grad, grad)
         param.addcdiv_(grad, squares.sqrt() + group["eps"], value=-rate)
+
+    def _check_sparse(self, group: Group) -> None:
+        if group["weight_decay"]:
+            raise RuntimeError("weight_decay would make a sparse gradient dense")
+
+    def _step_sparse(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        places, values = stored_places(grad)
+        squares, moved = state["sum"][places], param[places]
+        parts = {"step": state["step"], "sum": as_real(squares)}
+        self._step_parameter(as_real(moved), as_real(values), parts, group)
+        state["sum"][places], param[places] = squares, moved

@@ -30,7 +30,7 @@ class _Objective:
         with rushlight.enable_grad():
             loss = self.closure()
         self.evaluations += 1
-        grads = (rushlight.zeros_like(param) if param.grad is None else param.grad for param in self.params)
+        grads = (rushlight.zeros_like(param) if param.grad is None else param.grad.to_dense() for param in self.params)
         return loss, rushlight.cat([_real(grad).reshape(-1) for grad in grads])
 
     def move(self, direction: Tensor, step: float) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import rushlight
 from rushlight import Tensor
-from rushlight._core import swap_grad_enabled
+from rushlight._core import strided, swap_grad_enabled
 from rushlight.operators.optimizer_steps import descent
 from rushlight.optim.optimizer import Group, Optimizer, ParamsT, State
 
@@ -53,7 +53,14 @@ def update_moments(param: Tensor, grad: Tensor, state: State, group: Group) -> t
     return grad, state["exp_avg"].lerp_(grad, 1 - beta1), squares
 
 
-def _as_real(value: Any) -> Any:
+def stored_places(grad: Tensor) -> tuple[Any, Tensor]:
+    """A subscript for the distinct places of a sparse gradient, and its values there."""
+    grad = grad.to_sparse().coalesce()
+    return tuple(grad.indices()) or None, grad.values()
+
+
+def as_real(value: Any) -> Any:
+    """A complex tensor as pairs of real numbers, and anything else as it is."""
     return rushlight.view_as_real(value) if isinstance(value, Tensor) and value.is_complex() else value
 
 
@@ -98,6 +105,14 @@ class PerParameterOptimizer(Optimizer):
     def _step_parameter(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise NotImplementedError
 
+    def _step_sparse(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        """The update for a gradient that is not strided."""
+        raise NotImplementedError
+
+    def _check_sparse(self, group: Group) -> None:
+        """Refuses a gradient that is not strided, before anything has changed."""
+        raise RuntimeError(f"{type(self).__name__} does not support sparse gradients; use SGD, Adagrad or SparseAdam")
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. `closure`, if given, is called first and its result returned."""
         loss = None
@@ -122,6 +137,9 @@ class PerParameterOptimizer(Optimizer):
             grad = param.grad
             if grad is None:
                 continue
+            is_sparse = grad.layout is not strided
+            if is_sparse:
+                self._check_sparse(group)
             state: Any = states.get(param)
             if not state:
                 if state := self._initial_state(param, group):
@@ -129,8 +147,10 @@ class PerParameterOptimizer(Optimizer):
             elif recorded:
                 # The graph of the last step may have saved these, so it must keep them as they are.
                 state.update({key: value.clone() for key, value in state.items() if isinstance(value, Tensor)})
-            if param.is_complex() and self._splits_complex:
-                parts = {key: _as_real(value) for key, value in state.items()}
-                step_parameter(_as_real(param), _as_real(grad.resolve_conj()), parts, group)
+            if is_sparse:
+                self._step_sparse(param, grad, state, group)
+            elif param.is_complex() and self._splits_complex:
+                parts = {key: as_real(value) for key, value in state.items()}
+                step_parameter(as_real(param), as_real(grad.resolve_conj()), parts, group)
             else:
                 step_parameter(param, grad, state, group)

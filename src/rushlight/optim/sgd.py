@@ -47,12 +47,20 @@ class SGD(PerParameterOptimizer):
     def _initial_state(self, param: Tensor, group: Group) -> State:
         return {}
 
+    def _check_sparse(self, group: Group) -> None:
+        """Any gradient will do, as long as it can be added to its parameter."""
+
+    def _step_sparse(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        if group["weight_decay"] and param.layout is rushlight.strided:
+            raise RuntimeError("weight_decay would make a sparse gradient dense")
+        self._step_parameter(param, grad, state, group)
+
     def _step_parameter(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         momentum, dampening = group["momentum"], group["dampening"]
         velocity = state.get("momentum_buffer") if momentum else None
         if momentum and velocity is None:
             # The first gradient enters whole.
-            velocity = self.state[param]["momentum_buffer"] = rushlight.zeros_like(param)
+            velocity = self.state[param]["momentum_buffer"] = rushlight.zeros_like(param if grad.layout is param.layout else grad)
             dampening = 0
         update = plain_sgd_step if group["differentiable"] else ops.sgd_step
         update(

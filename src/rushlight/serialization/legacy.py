@@ -9,6 +9,7 @@ from __future__ import annotations
 import io
 import pickle
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from rushlight import UntypedStorage
@@ -16,6 +17,7 @@ from rushlight.serialization import MapLocation
 from rushlight.serialization.files import BadCheckpoint, Sink, Source
 from rushlight.serialization.pickler import Pickled, bytes_of
 from rushlight.serialization.storages import Reference, place
+from rushlight.serialization.tensors import waiting_checks
 from rushlight.serialization.unpickler import Unpickle
 
 MAGIC = 0x1950A86A20F9469CFC6C
@@ -46,13 +48,20 @@ def read(source: Source, unpickle: Unpickle, map_location: MapLocation) -> Any:
     """The object in a checkpoint. The stream is left at its end."""
     storages = _Storages(source, map_location)
     stream = _Bounded(source)
-    _, version, _, result, keys = (unpickle(stream, storages.persistent_load) for _ in range(5))  # type: ignore[arg-type]
+    checks: list[Callable[[], None]] = []
+    token = waiting_checks.set(checks)
+    try:
+        _, version, _, result, keys = (unpickle(stream, storages.persistent_load) for _ in range(5))  # type: ignore[arg-type]
+    finally:
+        waiting_checks.reset(token)
     if version != VERSION:
         raise BadCheckpoint(f"{source.name} is in version {version} of the older format; only {VERSION} is known")
     if not isinstance(keys, list) or sorted(keys, key=str) != sorted(storages.unfilled):
         raise source.damaged("its list of storages is not what its tensors use")
     for key in keys:
         storages.fill(key)
+    for check in checks:
+        check()
     return result
 
 

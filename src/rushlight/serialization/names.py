@@ -38,6 +38,7 @@ FORMAT: dict[Name, Any] = {
     ("torch._utils", "_rebuild_wrapper_subclass"): tensors.rebuild_wrapper,
     ("torch._utils", "_rebuild_parameter"): tensors.rebuild_parameter,
     ("torch._utils", "_rebuild_parameter_with_state"): tensors.rebuild_parameter_with_state,
+    ("torch._utils", "_rebuild_sparse_tensor"): tensors.rebuild_sparse,
     ("torch._utils", "_rebuild_in_layout"): tensors.rebuild_in_layout,  # ours alone, as the added layouts are
     ("torch._tensor", "_rebuild_from_type_v2"): tensors.rebuild_from_type,
     ("torch.serialization", "_get_layout"): layout_named,

@@ -10,6 +10,7 @@ import copy
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import rushlight
@@ -34,6 +35,9 @@ STORAGE_NAMES = {
     "complex64": "ComplexFloatStorage",
     "complex128": "ComplexDoubleStorage",
 }
+
+# The older format has its data after its pickle, so there the checks that read data wait in this list.
+waiting_checks: ContextVar[list[Callable[[], None]] | None] = ContextVar("waiting_checks", default=None)
 
 
 def reduce_storage(storage: UntypedStorage, protocol: int) -> tuple[Any, ...]:
@@ -83,7 +87,7 @@ def reduce_parameter(parameter: Tensor) -> tuple[Any, ...]:
 def _reduce_elements(tensor: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
     size, stride, dtype = tuple(tensor.shape), tensor.stride(), tensor.dtype
     if tensor.layout is not rushlight.strided:
-        return rebuild_in_layout, (tensor.layout.name, size, *layouts.parts_of(tensor), tensor.requires_grad)
+        return layouts.definitions[tensor.layout.name].reduce(tensor)
     if is_wrapper(tensor):
         place = tensor.storage_offset(), tensor.layout, tensor.device
         return rebuild_wrapper, (type(tensor), dtype, size, stride, *place, tensor.requires_grad)
@@ -147,7 +151,44 @@ def rebuild_in_layout(
     """A tensor of an added layout, which checks the parts as it would any others."""
     if name not in layouts.definitions:
         raise pickle.UnpicklingError(f"the layout {name} has not been defined")
-    return layouts.definitions[name].make(size, values.detach(), **structure).requires_grad_(requires_grad)
+    return _assembled(layouts.definitions[name], size, values, structure).requires_grad_(requires_grad)
+
+
+def rebuild_sparse(layout: rushlight.layout, parts: Sequence[Any]) -> Tensor:
+    """A sparse tensor from its indices, its values, its size and, for COO, whether it is coalesced."""
+    from rushlight.sparse.layouts import definition, pattern_of
+    from rushlight.sparse.patterns import COMPRESSED_NAMES
+
+    if not isinstance(layout, rushlight.layout):
+        raise pickle.UnpicklingError(f"expected a layout, got {type(layout).__name__}")
+    names = COMPRESSED_NAMES.get(layout.name, ("indices",))
+    values, size, *flag = parts[len(names) :]
+    tensor = _assembled(definition(layout), size, values, dict(zip(names, parts, strict=False)))
+    pattern = pattern_of(tensor)
+    pattern.coalesced = tensor.is_sparse and bool(flag and flag[0])
+
+    def check_claim() -> None:
+        if pattern.coalesced and pattern.merging():
+            raise RuntimeError("a sparse tensor was saved as coalesced, but its indices are not sorted and distinct")
+
+    _when_filled(check_claim)
+    return tensor
+
+
+def _when_filled(check: Callable[[], None]) -> None:
+    waiting = waiting_checks.get()
+    check() if waiting is None else waiting.append(check)
+
+
+def _assembled(definition: Any, size: Sequence[int], values: Tensor, structure: dict[str, Tensor]) -> Tensor:
+    for part in (values, *structure.values()):
+        if not isinstance(part, Tensor) or part.layout is not rushlight.strided or part.device is not values.device:
+            raise pickle.UnpicklingError("expected the parts of a tensor to be strided tensors on one device")
+    # A few bytes, expanded, must not cost hours of checking.
+    if any(part.numel() > max(part.untyped_storage().nbytes(), 2**24) for part in structure.values()):
+        raise pickle.UnpicklingError("a tensor's indices are far more than the file stores")
+    _when_filled(lambda: definition.check(tuple(size), values, **structure))
+    return definition.assemble(size, values.detach(), structure)
 
 
 def rebuild_wrapper(
@@ -180,8 +221,8 @@ def rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: objec
 
 def rebuild_from_type(rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: Any, attributes: Any) -> Tensor:
     """A tensor of a subclass, or one with attributes."""
-    known = (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor, rebuild_wrapper, rebuild_in_layout)
-    if rebuild not in known or not issubclass(kind, Tensor):
+    known = (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor, rebuild_wrapper)
+    if rebuild not in (*known, rebuild_in_layout, rebuild_sparse) or not issubclass(kind, Tensor):
         raise pickle.UnpicklingError(f"expected the parts of a tensor, got {rebuild!r} and {kind!r}")
     return _set_attributes(_as_kind(rebuild(*arguments), kind), attributes)
 

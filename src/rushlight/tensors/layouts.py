@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from rushlight import _core
-from rushlight.declare import Tensor, extend
+from rushlight.declare import DType, Tensor, extend
 
 definitions: dict[str, Any] = {}  # each added layout's `LayoutDefinition`, by name
 
@@ -23,6 +24,30 @@ def parts_of(tensor: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
 
 @extend(Tensor)
 class _Layouts:
-    def to_dense(self: Any) -> Tensor:
-        """The same elements in the strided layout: the tensor itself, if that is what it has."""
-        return self if self.layout is _core.strided else definitions[self.layout.name].to_dense(self)
+    def to_dense(self: Any, dtype: DType | None = None, *, masked_grad: bool | None = True) -> Tensor:
+        """The same elements in the strided layout: the tensor itself, if that is what it has.
+
+        The gradient is cut down to the places that the tensor stores, unless `masked_grad` is False.
+        """
+        if self.layout is _core.strided:
+            return self.to(dtype or self.dtype)
+        return definitions[self.layout.name].densify(self, masked_grad is not False).to(dtype or self.dtype)
+
+
+def _sparse_method(name: str) -> Callable[..., Any]:
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        from rushlight.sparse import methods
+
+        return getattr(methods, name)(self, *args, **kwargs)
+
+    method.__name__, method.__qualname__ = name, f"Tensor.{name}"
+    method.__doc__ = f"Loads the sparse layouts, and calls `sparse.methods.{name}`."
+    return method
+
+
+SPARSE_METHODS = """to_sparse to_sparse_coo to_sparse_csr to_sparse_csc coalesce is_coalesced _coalesced_ indices
+    _indices values _values _nnz crow_indices col_indices ccol_indices row_indices sparse_dim dense_dim sparse_mask
+    sparse_resize_ sparse_resize_and_clear_ smm sspaddmm"""
+
+for _name in SPARSE_METHODS.split():
+    setattr(Tensor, _name, _sparse_method(_name))

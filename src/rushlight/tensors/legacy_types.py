@@ -23,10 +23,12 @@ class TensorType(type):
         return construct_legacy(cls.dtype, args, device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.device is _core.cpu
+        if not isinstance(instance, Tensor):
+            return False
+        return instance.dtype is cls.dtype and instance.device is _core.cpu and instance.layout is cls.layout
 
     def __repr__(cls) -> str:
-        return f"<class '{package_name()}.{cls.__name__}'>"
+        return f"<class '{package_name()}.{'sparse.' * cls.is_sparse}{cls.__name__}'>"
 
 
 TENSOR_TYPES = {
@@ -42,7 +44,7 @@ def _dtype_named(kind: Any) -> DType:
         return kind if isinstance(kind, DType) else kind.dtype
     if not isinstance(kind, str):
         raise TypeError(f"expected a dtype, a tensor type or the name of one, got {type(kind).__name__}")
-    package, _, name = kind.partition(".")
+    package, _, name = kind.replace(".sparse.", ".", 1).partition(".")
     if package not in ("torch", "rushlight") or name not in ("Tensor", *TENSOR_TYPES):
         raise ValueError(f"there is no tensor type named {kind!r}")
     return _dtype_named(TENSOR_TYPES.get(name, Tensor))
@@ -58,6 +60,9 @@ class _Type:
     def type(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
         """The name of the tensor's old type; or, given a dtype, such a type or its name, the tensor converted."""
         if dtype is not None:
+            wants_sparse = ".sparse." in dtype if isinstance(dtype, str) else getattr(dtype, "is_sparse", False)
+            if wants_sparse and not self.is_sparse:
+                raise RuntimeError(f"type(): a tensor of the layout {self.layout} needs to_sparse() first")
             return self.to(None if isinstance(dtype, DType) else _core.cpu, _dtype_named(dtype), non_blocking)
         name = next((name for name, kind in TENSOR_TYPES.items() if kind.dtype is self.dtype), "Tensor")
-        return ".".join([package_name(), *[self.device.type] * (not self.is_cpu), name])
+        return ".".join([package_name(), *[self.device.type] * (not self.is_cpu), *['sparse'] * self.is_sparse, name])

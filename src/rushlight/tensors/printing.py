@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import rushlight
 from rushlight import Tensor
-from rushlight.tensors.layouts import parts_of
+from rushlight.tensors.layouts import definitions, parts_of
 from rushlight.tensors.subclasses import is_wrapper
 
 
@@ -68,7 +68,8 @@ def format_tensor(tensor: Tensor, contents: str | None = None) -> str:
         body = "[]"
     else:
         body = _format_elements(tensor.detach(), len(opening))
-    return _append_notes(opening + body, _notes(tensor), len(opening)) + ")"
+    new_line = tensor.layout is not rushlight.strided and definitions[tensor.layout.name].notes_start_a_line
+    return _append_notes(opening + body, _notes(tensor), len(opening), new_line) + ")"
 
 
 def _format_parts(tensor: Tensor, indent: int) -> str:
@@ -77,7 +78,10 @@ def _format_parts(tensor: Tensor, indent: int) -> str:
     lines = []
     for name, part in {**structure, "values": values}.items():
         opening = f"{name}=tensor("
-        shown = "..." if part.is_meta else _format_elements(part, indent + len(opening)) if part.numel() else "[]"
+        if part.is_meta or not part.numel():
+            shown = f"{'...' if part.is_meta else '[]'}, size={tuple(part.shape)}"
+        else:
+            shown = _format_elements(part, indent + len(opening))
         lines.append(f"{opening}{shown})")
     return (",\n" + " " * indent).join(lines)
 
@@ -90,10 +94,12 @@ def _notes(tensor: Tensor) -> Iterator[str]:
     """What a reader cannot tell from the elements."""
     if tensor.device.type != "cpu" or tensor.device.type != rushlight.get_default_device().type:
         yield f"device='{tensor.device}'"
-    shows_elements = not tensor.is_meta and tensor.numel() > 0
     is_strided = tensor.layout is rushlight.strided
+    shows_elements = not is_strided or (not tensor.is_meta and tensor.numel() > 0)
     if tensor.is_meta or not is_strided or (not shows_elements and tensor.ndim != 1):
         yield f"size={tuple(tensor.shape)}"
+    if not is_strided:
+        yield from definitions[tensor.layout.name].notes(tensor)
     default = rushlight.get_default_dtype()
     default_complex = rushlight.complex128 if default == rushlight.float64 else rushlight.complex64
     implied = (default, default_complex, rushlight.int64, rushlight.bool) if shows_elements else (default,)
@@ -112,8 +118,8 @@ def _notes(tensor: Tensor) -> Iterator[str]:
         yield "requires_grad=True"
 
 
-def _append_notes(text: str, notes: Iterator[str], indent: int) -> str:
-    column = len(text) - text.rfind("\n") + 1
+def _append_notes(text: str, notes: Iterator[str], indent: int, new_line: bool) -> str:
+    column = _options.linewidth if new_line else len(text) - text.rfind("\n") + 1
     for note in notes:
         column += len(note) + 2
         if column > _options.linewidth:

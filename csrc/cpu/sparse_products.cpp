@@ -1,0 +1,101 @@
+// The product of two matrices in compressed rows, a row at a time, so that memory follows the stored values and not the
+// number of multiplications.
+#include "cpu/kernel.h"
+#include "cpu/parallel.h"
+#include "cpu/scratch.h"
+
+namespace rushlight::cpu {
+namespace {
+
+using Indices = Dense<const int64_t>;
+
+// The places of a matrix. Nothing about them is trusted.
+struct Rows {
+  const Indices &bounds, &columns;
+  int64_t width;
+
+  int64_t count() const { return bounds.numel() - 1; }
+
+  // Calls `visit(position, column)` for each place in a row.
+  template <class Visit>
+  void each(int64_t row, Visit visit) const {
+    const int64_t first = bounds[row], last = bounds[row + 1];
+    require<ErrorKind::Index>(0 <= first && last <= columns.numel(), "a row's bounds lie outside the stored values");
+    for (int64_t position = first; position < last; ++position) {
+      const int64_t column = columns[position];
+      require<ErrorKind::Index>(0 <= column && column < width, "a column lies outside the matrix");
+      visit(position, column);
+    }
+  }
+};
+
+// Calls `body(row, marks)`, where `marks` has a number for each column, which is -1 until the body changes it.
+template <class Body>
+void each_row(int64_t rows, int64_t width, bool threaded, Body body) {
+  parallel_for(threaded ? rows : 1, std::max<int64_t>(64, rows / 64), [&](int64_t begin, int64_t end) {
+    const Scratch<int64_t> marks(width);
+    std::fill_n(marks.data(), width, -1);
+    for (int64_t row = begin; row < (threaded ? end : rows); ++row) body(row, marks.data());
+  });
+}
+
+// Without `columns`, `bounds[row + 1]` gets the number of places in that row of the product. With them, `bounds` must
+// be the running totals of those, and `columns` gets the places, rising in each row.
+void product_places(Dense<int64_t> bounds, Dense<int64_t> columns, Indices left_bounds, Indices left_columns,
+                    Indices right_bounds, Indices right_columns, int64_t width) {
+  const Rows right{right_bounds, right_columns, width}, left{left_bounds, left_columns, right.count()};
+  require(width >= 0 && bounds.numel() == left_bounds.numel(), "the operands disagree");
+  each_row(left.count(), width, true, [&](int64_t row, int64_t* last_seen) {
+    const int64_t first = columns ? bounds[row] : 0, last = columns ? bounds[row + 1] : width;
+    require(!columns || (0 <= first && last <= columns.numel()), "the operands disagree");
+    int64_t next = first;
+    left.each(row, [&](int64_t, int64_t inner) {
+      right.each(inner, [&](int64_t, int64_t column) {
+        const bool fresh = std::exchange(last_seen[column], row) != row;
+        if (columns && next < last) columns[next] = column;
+        next += fresh;
+      });
+    });
+    if (!columns) return void(bounds[row + 1] = next);
+    require(next == last, "the operands disagree");
+    std::sort(&columns[first], &columns[last]);
+  });
+}
+RL_UNTYPED_KERNEL(product_places);
+
+// Three values meet in each term of a product: the left's, the right's and the result's. `out` stands for the one that
+// is absent, and gets the sums of the products of the other two. That gives the product and both its derivatives.
+template <class T>
+void product_values(Dense<T> out, Dense<const T> a, Dense<const T> b, Dense<const T> c, Indices left_bounds,
+                    Indices left_columns, Indices right_bounds, Indices right_columns, Indices bounds, Indices columns,
+                    int64_t width, int64_t absent) {
+  const Rows right{right_bounds, right_columns, width}, left{left_bounds, left_columns, right.count()};
+  const Rows result{bounds, columns, width};
+  const auto fits = [&](int which, const Dense<const T>& values, const Indices& places) {
+    return (which == absent ? out.numel() : values.numel()) == places.numel();
+  };
+  require(width >= 0 && 0 <= absent && absent < 3 && result.count() == left.count() && fits(0, a, left_columns) &&
+              fits(1, b, right_columns) && fits(2, c, columns),
+          "the operands disagree");
+  std::fill_n(out.items(), out.numel(), T{});
+  // Every row may add to any of the right's values, so those are summed on one thread.
+  each_row(left.count(), width, absent != 1, [&](int64_t row, int64_t* position_of) {
+    result.each(row, [&](int64_t position, int64_t column) { position_of[column] = position; });
+    left.each(row, [&](int64_t i, int64_t inner) {
+      right.each(inner, [&](int64_t j, int64_t column) {
+        const int64_t k = position_of[column];
+        require(k >= 0, "the operands disagree");
+        if (absent == 2)
+          out[k] = out[k] + a[i] * b[j];
+        else if (absent == 1)
+          out[j] = out[j] + a[i] * c[k];
+        else
+          out[i] = out[i] + b[j] * c[k];
+      });
+    });
+  });
+}
+RL_KERNEL(product_values, Numbers);
+
+}  // namespace
+}  // namespace rushlight::cpu

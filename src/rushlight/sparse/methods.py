@@ -1,0 +1,177 @@
+"""The methods of Tensor that concern sparse layouts. Until this is loaded, `tensors/layouts.py` stands in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rushlight.declare import Layout, Tensor, ops
+from rushlight.extending.layouts import named, overwrite
+from rushlight.sparse import construction, conversion
+from rushlight.sparse.arithmetic import sparse_mask
+from rushlight.sparse.layouts import (
+    definition,
+    dense_dims,
+    is_sparse,
+    pattern_of,
+    put_together,
+    sparse_coo,
+    sparse_csc,
+    sparse_csr,
+    taken_apart,
+)
+from rushlight.sparse.patterns import Coordinates
+from rushlight.sparse.products import smm, sspaddmm
+from rushlight.tensors.layouts import parts_of
+
+__all__ = ["smm", "sparse_mask", "sspaddmm"]
+
+
+def _require(tensor: Tensor, layout: Layout, method: str) -> None:
+    if tensor.layout is not layout:
+        raise RuntimeError(f"{method}(): expected the layout {layout}, got {tensor.layout}")
+
+
+def _require_coalesced(tensor: Tensor, method: str) -> None:
+    if tensor.is_sparse and not pattern_of(tensor).coalesced:
+        raise RuntimeError(f"cannot get {method} on an uncoalesced tensor, please call .coalesce() first")
+
+
+def _part(tensor: Tensor, layout: Layout, name: str) -> Tensor:
+    _require(tensor, layout, name)
+    return pattern_of(tensor)[name].detach()
+
+
+def to_sparse(
+    self: Tensor,
+    sparse_dim: int | None = None,
+    *,
+    layout: Layout | None = None,
+    blocksize: Sequence[int] | None = None,
+    dense_dim: int | None = None,
+) -> Tensor:
+    """The tensor in a sparse layout, COO by default. Its last `dense_dim` dimensions are stored whole."""
+    layout = definition(layout or sparse_coo).layout
+    if blocksize is not None:
+        raise RuntimeError(f"to_sparse(): the layout {layout} has no blocks, got the blocksize {blocksize}")
+    return conversion.to_sparse(self, layout, sparse_dim, dense_dim)
+
+
+def to_sparse_coo(self: Tensor) -> Tensor:
+    """The tensor as coordinates and values."""
+    return to_sparse(self)
+
+
+def to_sparse_csr(self: Tensor, dense_dim: int | None = None) -> Tensor:
+    """The tensor in compressed rows."""
+    return to_sparse(self, layout=sparse_csr, dense_dim=dense_dim)
+
+
+def to_sparse_csc(self: Tensor, dense_dim: int | None = None) -> Tensor:
+    """The tensor in compressed columns."""
+    return to_sparse(self, layout=sparse_csc, dense_dim=dense_dim)
+
+
+def coalesce(self: Tensor) -> Tensor:
+    """A COO tensor with its indices in order, and the values that shared a place added up."""
+    _require(self, sparse_coo, "coalesce")
+    return conversion.coalesce(self)
+
+
+def is_coalesced(self: Tensor) -> bool:
+    """Whether the indices of a COO tensor are known to be in order and distinct."""
+    _require(self, sparse_coo, "is_coalesced")
+    return pattern_of(self).coalesced
+
+
+def _coalesced_(self: Tensor, coalesced: bool) -> Tensor:
+    """Sets what `is_coalesced` answers."""
+    _require(self, sparse_coo, "_coalesced_")
+    values, pattern = parts_of(self)[0], pattern_of(self)
+    self.untyped_storage()._payload = values, Coordinates(pattern.sizes, pattern.indices, coalesced)
+    return self
+
+
+def indices(self: Tensor) -> Tensor:
+    """The indices of a coalesced COO tensor, a column for each value."""
+    _require_coalesced(self, "indices")
+    return _part(self, sparse_coo, "indices")
+
+
+def _indices(self: Tensor) -> Tensor:
+    """The indices of any COO tensor."""
+    return _part(self, sparse_coo, "indices")
+
+
+def values(self: Tensor) -> Tensor:
+    """The stored values, shared with the tensor, to which their gradient flows. A COO tensor must be coalesced."""
+    _require_coalesced(self, "values")
+    return named(definition(self.layout).values(self), "ValuesBackward0")
+
+
+def _values(self: Tensor) -> Tensor:
+    """The stored values, without history."""
+    definition(self.layout)
+    return parts_of(self)[0].detach()
+
+
+def _nnz(self: Tensor) -> int:
+    """The number of stored values; in a batch, of one matrix."""
+    return pattern_of(self).nnz
+
+
+def crow_indices(self: Tensor) -> Tensor:
+    """Where each row of a CSR tensor starts among the values, and where the last one ends."""
+    return _part(self, sparse_csr, "crow_indices")
+
+
+def col_indices(self: Tensor) -> Tensor:
+    """The column of each value of a CSR tensor."""
+    return _part(self, sparse_csr, "col_indices")
+
+
+def ccol_indices(self: Tensor) -> Tensor:
+    """Where each column of a CSC tensor starts among the values, and where the last one ends."""
+    return _part(self, sparse_csc, "ccol_indices")
+
+
+def row_indices(self: Tensor) -> Tensor:
+    """The row of each value of a CSC tensor."""
+    return _part(self, sparse_csc, "row_indices")
+
+
+def sparse_dim(self: Tensor) -> int:
+    """The number of dimensions that the indices address, not counting those of a batch."""
+    return len(pattern_of(self).sizes) - pattern_of(self).batch_dims if is_sparse(self) else 0
+
+
+def dense_dim(self: Tensor) -> int:
+    """The number of last dimensions that are stored whole."""
+    return dense_dims(self) if is_sparse(self) else self.ndim
+
+
+def _emptied(tensor: Tensor, size: Sequence[int], sparse_dim: int, dense_dim: int, method: str) -> Tensor:
+    _require(tensor, sparse_coo, method)
+    if tensor.requires_grad:
+        raise RuntimeError(f"{method}(): a tensor that requires gradients cannot be resized")
+    if min(sparse_dim, dense_dim) < 0 or sparse_dim + dense_dim != len(size):
+        raise RuntimeError(f"{method}(): expected {len(size)} dimensions in all, got {sparse_dim} and {dense_dim}")
+    return construction.empty(sparse_coo, size, tensor.dtype, tensor.device, dense_dim)
+
+
+def sparse_resize_and_clear_(self: Tensor, size: Sequence[int], sparse_dim: int, dense_dim: int) -> Tensor:
+    """Gives a COO tensor another shape, and no values."""
+    return overwrite(self, _emptied(self, size, sparse_dim, dense_dim, "sparse_resize_and_clear_"))
+
+
+def sparse_resize_(self: Tensor, size: Sequence[int], sparse_dim: int, dense_dim: int) -> Tensor:
+    """Gives a COO tensor another shape. One that stores values can only grow, and keeps its kinds of dimension."""
+    resized = _emptied(self, size, sparse_dim, dense_dim, "sparse_resize_")
+    pattern, stored = taken_apart(self)
+    if pattern.count:
+        alike = (sparse_dim, len(size)) == (len(pattern.sizes), self.ndim)
+        if not alike or any(new < old for new, old in zip(size, self.shape, strict=True)):
+            raise RuntimeError(f"sparse_resize_(): the shape {list(self.shape)} cannot grow into {list(size)}")
+        grown = ops.zeros(pattern.count, *size[sparse_dim:], dtype=self.dtype, device=self.device)
+        grown[tuple(map(slice, stored.shape))] = stored
+        resized = put_together(Coordinates(size[:sparse_dim], pattern.indices, pattern.coalesced), grown)
+    return overwrite(self, resized)
