@@ -189,8 +189,11 @@ def test_writes_to_a_layout():
     assert_same(rushlight.mm(matrix, rushlight.ones(2, 1), out=rushlight.empty(2, 1)), rushlight.full((2, 1), 3.0))
     with pytest.raises(RuntimeError, match="does not fit its destination"):
         rushlight.mul(matrix, 2, out=rushlight.empty(2, 2))
-    with pytest.raises(RuntimeError, match="autograd cannot follow"):
-        diagonal_matrix(values.clone().requires_grad_()).mul_(2)
+    with pytest.raises(RuntimeError, match="a leaf Variable"):
+        diagonal_matrix(values).requires_grad_().mul_(2)
+    leaf = values.clone().requires_grad_()
+    diagonal_matrix(leaf).mul_(2).trace().backward()
+    assert (leaf.tolist(), leaf.grad.tolist()) == ([3, 3], [2, 2])
 
 
 @pytest.mark.parametrize(

@@ -200,11 +200,6 @@ def test_constants_may_require_gradients_only_while_none_is_recorded():
             assert (call() == -1).all()
 
 
-def test_sparse_gradients_are_refused():
-    with pytest.raises(NotImplementedError, match="sparse"):
-        F.embedding(rushlight.tensor([0]), rushlight.ones(2, 2, requires_grad=True), sparse=True)
-
-
 def test_embedding_bag_divides_gradients_by_frequency():
     weight = rushlight.ones(3, 1, requires_grad=True)
     bags = rushlight.tensor([[0, 0, 1], [2, 2, 2]])

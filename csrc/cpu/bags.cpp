@@ -86,14 +86,16 @@ void bag_sums(Dense<T> out, RawInput table, Dense<const int64_t> indices, Dense<
               (!factors || factors.numel() == count),
           "the operands disagree");
   const int64_t width = table.size(1), item = sizeof(T);
-  const Terms<T> terms{table.data,      table.size(0),   width, table.stride(0) * item, table.stride(1) * item,
-                       indices.items(), factors.items(), count, padding};
+  const Terms<T> terms{
+      table.data,      table.size(0), width,  table.stride(0) * item, table.stride(1) * item, indices.items(),
+      factors.items(), count,         padding};
   parallel_for(bags, grain_for(width * (1 + count / std::max<int64_t>(bags, 1))), [&](int64_t begin, int64_t end) {
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
     const Scratch<Total> totals(width);
     for (int64_t bag = begin; bag < end; ++bag) {
       T* sums = &out[bag * width];
-      const int64_t first = std::clamp<int64_t>(bounds[bag], 0, count), last = std::clamp(bounds[bag + 1], first, count);
+      const int64_t first = std::clamp<int64_t>(bounds[bag], 0, count),
+                    last = std::clamp(bounds[bag + 1], first, count);
       terms.sum(sums, first, std::min(first + kRun, last));
       if (last - first <= kRun) continue;
       std::copy_n(sums, width, totals.data());

@@ -94,7 +94,9 @@ class GradScaler:
         inverse = self._scale.double().reciprocal().float().item()
         with rushlight.no_grad():
             # The total is finite unless an element is not, or, rarely, the sum itself overflows.
-            finite = all(math.isfinite(grad.sum().item()) or not (grad.isnan().any() or grad.isinf().any()) for grad in grads)
+            finite = all(
+                math.isfinite(grad.sum().item()) or not (grad.isnan().any() or grad.isinf().any()) for grad in grads
+            )
             for grad in grads:
                 grad.mul_(inverse)
         if grads:

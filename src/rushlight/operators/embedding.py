@@ -147,7 +147,13 @@ def _bag_numbers(indices: Tensor, bounds: Tensor, padding_idx: int) -> Tensor:
 
 
 def _plain_bag_sums(
-    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool, sparse: bool = False
+    weight: Tensor,
+    indices: Tensor,
+    bounds: Tensor,
+    factors: Tensor | None,
+    padding_idx: int,
+    scale_grad_by_freq: bool,
+    sparse: bool = False,
 ) -> Tensor:
     rows = ops.look_up_rows(weight, indices, padding_idx, scale_grad_by_freq, sparse)
     if factors is not None:
@@ -187,7 +193,13 @@ def _bag_factors_grad(grad: Tensor, weight: Tensor, indices: Tensor, bounds: Ten
     decomposition=_plain_bag_sums,
 )
 def bag_sums(
-    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, padding_idx: int, scale_grad_by_freq: bool, sparse: bool = False
+    weight: Tensor,
+    indices: Tensor,
+    bounds: Tensor,
+    factors: Tensor | None,
+    padding_idx: int,
+    scale_grad_by_freq: bool,
+    sparse: bool = False,
 ) -> Tensor:
     """For the indices between each bound and the next, the sum of their rows times their `factors`."""
     if weight.dtype not in (float32, float64, int64, complex64, complex128):  # the kernel reads the table where it lies
@@ -198,7 +210,14 @@ def bag_sums(
 
 
 def _pooled_bags(
-    weight: Tensor, indices: Tensor, bounds: Tensor, factors: Tensor | None, mode: str, padding_idx: int, by_freq: bool, sparse: bool
+    weight: Tensor,
+    indices: Tensor,
+    bounds: Tensor,
+    factors: Tensor | None,
+    mode: str,
+    padding_idx: int,
+    by_freq: bool,
+    sparse: bool,
 ) -> Tensor:
     if mode == "max":
         rows, bags = ops.look_up_rows(weight, indices, padding_idx, False), _bag_numbers(indices, bounds, padding_idx)

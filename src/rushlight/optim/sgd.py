@@ -60,7 +60,9 @@ class SGD(PerParameterOptimizer):
         velocity = state.get("momentum_buffer") if momentum else None
         if momentum and velocity is None:
             # The first gradient enters whole.
-            velocity = self.state[param]["momentum_buffer"] = rushlight.zeros_like(param if grad.layout is param.layout else grad)
+            velocity = self.state[param]["momentum_buffer"] = rushlight.zeros_like(
+                param if grad.layout is param.layout else grad
+            )
             dampening = 0
         update = plain_sgd_step if group["differentiable"] else ops.sgd_step
         update(

@@ -24,7 +24,6 @@ from rushlight.sparse.layouts import (
 )
 from rushlight.sparse.patterns import COMPRESSED_NAMES, Coordinates
 from rushlight.tensors.construction import as_tensor
-from rushlight.tensors.layouts import parts_of
 
 
 class check_sparse_tensor_invariants:
@@ -227,7 +226,9 @@ def _plain_options(memory_format: MemoryFormat | None, pin_memory: bool | None) 
 
 
 @cell("zeros", "empty")
-def _zeros(size: Sequence[int], *, dtype: Any, layout: Any, device: Any, pin_memory: Any, memory_format: Any = None) -> Any:
+def _zeros(
+    size: Sequence[int], *, dtype: Any, layout: Any, device: Any, pin_memory: Any, memory_format: Any = None
+) -> Any:
     _plain_options(memory_format, pin_memory)
     return NotImplemented if layout is None else empty(layout, size, dtype, device)
 

@@ -1,4 +1,4 @@
-"""The sparse gradients of strided tensors that were read only in part. Indices are copied, since callers reuse theirs."""
+"""Sparse gradients of strided tensors that were read only in part. Indices are copied, since callers reuse theirs."""
 
 from __future__ import annotations
 

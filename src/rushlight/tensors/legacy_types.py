@@ -65,4 +65,4 @@ class _Type:
                 raise RuntimeError(f"type(): a tensor of the layout {self.layout} needs to_sparse() first")
             return self.to(None if isinstance(dtype, DType) else _core.cpu, _dtype_named(dtype), non_blocking)
         name = next((name for name, kind in TENSOR_TYPES.items() if kind.dtype is self.dtype), "Tensor")
-        return ".".join([package_name(), *[self.device.type] * (not self.is_cpu), *['sparse'] * self.is_sparse, name])
+        return ".".join([package_name(), *[self.device.type] * (not self.is_cpu), *["sparse"] * self.is_sparse, name])
