@@ -1,6 +1,6 @@
 """Times the example GPT's training step in one one-thread process and in two, beside PyTorch's DDP over gloo.
 
-`--large` instead moves messages of over 2 GB between two ranks, checks them, and times them. It needs 14 GB.
+`--large` instead moves messages of over 2 GB between two ranks, checks them, and times them. It needs 13 GB.
 """
 
 import argparse
@@ -43,10 +43,12 @@ def time_steps(batch_size, apart):
         example["loss_on"](trained, windows).backward()
         optimizer.step()
         times.append(time.perf_counter() - began)
-    if rank == 0:
-        print(statistics.quantiles(times[5:])[0])
+    slowest = torch.tensor(statistics.quantiles(times[5:])[0])
     if ranks > 1:
+        torch.distributed.all_reduce(slowest, torch.distributed.ReduceOp.MAX)
         torch.distributed.destroy_process_group()
+    if rank == 0:
+        print(slowest.item())
 
 
 def move_large():

@@ -8,8 +8,8 @@ import rushlight
 from rushlight import Tensor
 from rushlight.tensors.subclasses import is_wrapper
 
-# Older MPIs count in 32 bits, so anything longer travels in pieces. It is a multiple of every element's size.
-PIECE_BYTES = 1 << 30
+# Older MPIs count in 32 bits, so long messages travel in pieces. It is a multiple of every element's size.
+PIECE_BYTES = 1 << 25
 
 
 def pieces(data: memoryview) -> list[memoryview]:

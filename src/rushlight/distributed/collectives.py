@@ -133,15 +133,11 @@ def _reduce(
     parts = [Reduction(name, t, op, mine and output is None) for t, mine in zip(tensors, is_mine, strict=True)]
 
     def steps() -> Steps:
-        in_place, requests = mpi.library().IN_PLACE, []
         for part, root, mine in zip(parts, roots, is_mine, strict=True):
             messages, operation = part.arguments()
-            for message in messages:
-                operands = (in_place, message) if mine else (message, None)
-                requests.append(
-                    data.Iallreduce(*operands, operation) if root is None else data.Ireduce(*operands, operation, root)
-                )
-        yield Step(requests)
+            for message in messages:  # one at a time, since MPI takes as much memory again for each
+                operands = (mpi.library().IN_PLACE, message, operation) if mine else (message, None, operation)
+                yield Step([data.Iallreduce(*operands) if root is None else data.Ireduce(*operands, root)])
         for part, mine in zip(parts, is_mine, strict=True):
             if mine:
                 part.store(group.size(), output)
