@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import rushlight
+from rushlight.compat import eager
 from tests.harness import lookup
 from tests.sampling import Call, T, mask
 from tests.support import assert_same, gradients, make_arguments, raises_like_pytorch
@@ -95,3 +96,47 @@ def test_unsafe_pieces_may_be_written():
     first, second = (leaf + 0).unsafe_chunk(2)
     (first.mul_(2) + second.mul_(3)).sum().backward()
     assert leaf.grad.tolist() == [2, 2, 3, 3]
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_convolution_gradients(rank):
+    input, weight, grad = (1, 4, *[6] * rank), (2, 2, *[3] * rank), T(1, 2, *[3] * rank)
+    assert_alike(f"nn.grad.conv{rank}d_input", Call(input, T(*weight), grad, 2, 1, groups=2))
+    assert_alike(f"nn.grad.conv{rank}d_weight", Call(T(*input), weight, grad, 2, 1, groups=2))
+
+
+@pytest.mark.filterwarnings("ignore:TypedStorage")
+def test_old_storage_classes(tmp_path):
+    path = tmp_path / "numbers"
+    path.write_bytes(bytes(range(8)))
+
+    def uses(library):
+        return (
+            library.ByteTensor(library.ByteStorage.from_buffer(b"abc")).tolist(),
+            library.ShortStorage.from_buffer(bytes(range(8)), "big", 2, 2).tolist(),
+            library.IntStorage.from_file(str(path), False, 2).tolist(),
+            library.from_file(str(path), size=3, dtype=library.int16).tolist(),
+            [isinstance(library.LongStorage([1, 2]), kind) for kind in (library.LongStorage, library.Storage)],
+            library.ones(1).storage_type() is library.FloatStorage,
+        )
+
+    assert uses(rushlight) == uses(torch)
+
+
+def test_eager_control_flow():
+    assert eager.cond(rushlight.tensor(False), min, max, (1, 2)) == 2
+    assert eager.while_loop(lambda x: x < 9, lambda x: (2 * x,), [1]) == (16,)
+    assert repr([eager.sym_max(3, 2.0), eager.sym_min(3, 2), eager.sym_ite(eager.sym_not(1), 1, 2)]) == "[3.0, 2, 2]"
+
+
+def test_deterministic_debug_mode():
+    for mode, number in (("warn", 1), (2, 2), ("default", 0)):
+        rushlight.set_deterministic_debug_mode(mode)
+        assert rushlight.get_deterministic_debug_mode() == number
+
+
+def test_grid_sampling_over_several_blocks_and_beside_infinities():
+    image = T(2, 3, 5, 4, prepare=lambda x: np.where(np.arange(4) == 3, np.inf, x), grad=False)
+    assert_alike("nn.functional.grid_sample", Call(image, T(2, 2, 3, 2, low=1.6, high=1e12), align_corners=False))
+    points = T(2, 7, 9, 5, 3, low=-1.3, high=1.3)
+    assert_alike("nn.functional.grid_sample", Call(T(2, 2, 3, 4, 5), points, align_corners=False))

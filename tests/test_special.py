@@ -104,7 +104,8 @@ def test_polynomials(name, expected):
 
 def test_a_huge_degree_takes_no_longer():
     assert special.chebyshev_polynomial_u(rushlight.tensor([-1.0, 1.0]), 2**40 - 1).tolist() == [-(2**40), 2**40]
-    assert special.hermite_polynomial_h(rushlight.tensor(0.3), 2**40).isnan()
+    with pytest.raises(RuntimeError, match="at most 65536"):
+        special.legendre_polynomial_p(rushlight.tensor(0.3), 2**40)
 
 
 def test_more_elements_than_a_block():

@@ -55,6 +55,7 @@ _LAZY = {
             "get_deterministic_debug_mode",
             "get_float32_matmul_precision",
             "is_deterministic_algorithms_warn_only_enabled",
+            "set_deterministic_debug_mode",
             "set_float32_matmul_precision",
             "use_deterministic_algorithms",
         ),
@@ -65,6 +66,10 @@ _LAZY = {
     "GradScaler": ".amp.grad_scaler",
     "ops": ".interception.namespaces",
     "TypedStorage": ".tensors.typed_storages",
+    **dict.fromkeys(
+        ("Storage", "from_file", *(name.replace("Tensor", "Storage") for name in _TENSOR_TYPES)),
+        ".tensors.legacy_storages",
+    ),
     "Tag": ".library.custom_ops",
     "set_printoptions": ".tensors.printing",
     **dict.fromkeys(("manual_seed", "seed", "initial_seed", "get_rng_state", "set_rng_state"), ".random"),

@@ -28,6 +28,14 @@ def get_deterministic_debug_mode() -> int:
     return _settings.deterministic * (2 - _settings.warn_only)
 
 
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """`use_deterministic_algorithms`, by that number or as "default", "warn" or "error"."""
+    names = ("default", "warn", "error")
+    if debug_mode not in (0, 1, 2, *names):
+        raise RuntimeError(f"set_deterministic_debug_mode(): expected 0, 1, 2 or one of {names}, got {debug_mode!r}")
+    use_deterministic_algorithms(debug_mode not in (0, "default"), warn_only=debug_mode in (1, "warn"))
+
+
 def set_float32_matmul_precision(precision: str) -> None:
     """Sets the least precision that float32 products may have. They always have the highest."""
     if precision not in _PRECISIONS:

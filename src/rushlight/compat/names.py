@@ -61,6 +61,8 @@ ABSENT = {
     "matrix decompositions": {"": "svd_lowrank"},
 }
 
+_EAGER = "cond sym_float sym_int sym_ite sym_max sym_min sym_not sym_sum while_loop"
+_FUNCTIONAL = "Tensor broadcast_shapes broadcast_tensors cdist einsum istft meshgrid norm split stft tensordot unique"
 _ARITHMETIC = "abs add addcdiv addcmul div exp lerp log maximum minimum mul neg pow reciprocal sign sqrt sub"
 _FOR_EACH = [name + end for name in _ARITHMETIC.split() for end in ("", "_")] + ["copy_", "norm", "zero_"]
 _PLACEMENTS = {name: f"compat.private:{name}" for name in ("Partial", "Placement", "Replicate", "Shard")}
@@ -80,7 +82,11 @@ ALIASES: dict[str, dict[str, str]] = {
         "is_autocast_cpu_enabled": "compat.private:is_autocast_cpu_enabled",
         "legacy_contiguous_format": ":contiguous_format",
     }
+    | {name: f"compat.eager:{name}" for name in _EAGER.split()}
     | {f"_foreach_{name}": f"compat.foreach:{name}" for name in _FOR_EACH},
+    "_VF": {name: f":{name}" for kind in ("gru", "lstm", "rnn_relu", "rnn_tanh") for name in (kind, f"{kind}_cell")},
+    "functional": {"F": "nn:functional"} | {name: f":{name}" for name in _FUNCTIONAL.split()},
+    "storage": {name: f":{name}" for name in ("TypedStorage", "UntypedStorage")},
     "_C": {
         "DisableTorchFunction": "interception.function_modes:DisableTorchFunction",
         "DisableTorchFunctionSubclass": "interception.function_modes:DisableTorchFunctionSubclass",

@@ -47,7 +47,7 @@ def _i1_slope(i0: Tensor, i1: Tensor, input: Tensor) -> Tensor:
     forms="function method inplace inplace_function special out",
     promote="float",
     dtypes="float",
-    grads={"input": lambda grad, input: grad * special_i1(input)},
+    grads={"input": lambda grad, input: grad * ops.special_i1(input)},
 )
 def i0(input: Tensor) -> Tensor:
     """The modified Bessel function of the first kind, of order 0."""
@@ -58,7 +58,7 @@ def i0(input: Tensor) -> Tensor:
     forms="special out",
     promote="float",
     dtypes="float",
-    grads={"input": lambda grad, input, result: grad * (special_i1e(input) - input.sign() * result)},
+    grads={"input": lambda grad, input, result: grad * (ops.special_i1e(input) - input.sign() * result)},
 )
 def special_i0e(input: Tensor) -> Tensor:
     """`i0` times `exp(-abs(input))`."""

@@ -7,7 +7,7 @@ import math
 
 from rushlight.declare import Operand, Tensor, composite, get_default_dtype, ops, pointwise, primitive
 from rushlight.declare import bool as bool_
-from rushlight.declare.maths import rint, sin
+from rushlight.declare.maths import element, rint, sin
 from rushlight.operators._folding import in_full_precision
 from rushlight.operators._series import by_cases, in_double, polynomial, refused_derivative
 
@@ -20,7 +20,7 @@ def trigamma(input: Tensor) -> Tensor:
     """The derivative of `digamma`, by the same steps."""
     right = 1 - input if input < 0 else input
     step = 1 / (right + FAR)
-    total = 0.0
+    total = element(0)
     for number in BERNOULLI[::-1]:
         total = (total + number) * step * step
     value = step * (1 + step / 2 + total)
@@ -67,7 +67,7 @@ def _zeta(s: Tensor, q: Tensor) -> Tensor:
     aten_out=".out .other_scalar_out:other .self_scalar_out:input",
     grads={
         "input": refused_derivative("the exponent of zeta"),
-        "other": lambda grad, input, other: grad * -input * special_zeta(input + 1, other),
+        "other": lambda grad, input, other: grad * -input * ops.special_zeta(input + 1, other),
     },
 )
 def special_zeta(input: Operand, other: Operand) -> Tensor:

@@ -14,12 +14,14 @@ Step = Callable[[Tensor, int, Tensor, Tensor], Tensor]
 _FORMS = "special out"
 _NAMES = ".default .n_scalar:n .x_scalar:x"
 _OUT_NAMES = ".out .n_scalar_out:n .x_scalar_out:x"
-_FEW_STEPS = 32
+_FEW_STEPS, _MOST_STEPS = 32, 2**16
 
 
 def _by_recurrence(x: Tensor, n: Tensor, first: Tensor, step: Step) -> Tensor:
     """`first` is the polynomial of degree 1."""
     n = n.trunc().nan_to_num(-1, -1, -1)
+    if (n > _MOST_STEPS).any():
+        raise RuntimeError(f"expected degrees of at most {_MOST_STEPS}, got {n.max().item():g}")
     result, previous, current, k = (n == 0).to(x.dtype), ops.ones_like(x), first, 1
     while (n >= k).any():
         result = ops.where(n >= k, current, result)

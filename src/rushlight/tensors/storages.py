@@ -175,6 +175,14 @@ class _Regeometry:
 
         return TypedStorage(wrap_storage=self.untyped_storage(), dtype=self.dtype)
 
+    def storage_type(self: Any) -> Any:
+        """The old class of its typed storage, such as `FloatStorage`."""
+        from rushlight.tensors.legacy_storages import STORAGE_TYPES
+
+        if self.dtype not in STORAGE_TYPES or not self.is_cpu:
+            raise RuntimeError(f"storage_type(): there is none for {self.dtype} on {self.device}")
+        return STORAGE_TYPES[self.dtype]
+
     def is_set_to(self: Any, tensor: Tensor) -> bool:
         """Whether both tensors are the same window on the same storage."""
         ours, theirs = ((t.untyped_storage(), t.storage_offset(), t.shape, t.stride()) for t in (self, tensor))
