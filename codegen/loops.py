@@ -16,7 +16,7 @@ from rushlight.formulas.expressions import (
     always_ends,
     walk,
 )
-from rushlight.formulas.lowering import VARYING, Lowering, annotation_of
+from rushlight.formulas.lowering import VARYING, Lowering, annotation_of, categories_of
 from rushlight.formulas.source import Declaration, FormulaError, Module, Package
 
 COMPUTE_TYPES: dict[Category, tuple[str, ...]] = {
@@ -25,20 +25,11 @@ COMPUTE_TYPES: dict[Category, tuple[str, ...]] = {
     "float": ("float", "double"),
     "complex": ("Complex64", "Complex128"),
 }
-_POSSIBLE = {"float": "float complex", "widen": "bool integer float complex"}
 _MAX_TENSORS = 5
 
 # The common narrow integers have loops of their own for formulas so cheap that a buffer would take most of the time.
 _NARROW_TYPES = ("uint8_t", "int32_t")
 _CHEAP_MATHS = ("abs", "fma", "maximum", "minimum")
-
-
-def _categories(declaration: Declaration) -> list[str]:
-    possible = _POSSIBLE.get(declaration.option("promote", "common"), " ".join(COMPUTE_TYPES))
-    names = declaration.option("dtypes", possible).split()
-    if not set(names) <= set(COMPUTE_TYPES):
-        raise FormulaError(declaration.module, declaration.function, f"`dtypes` may name only {list(COMPUTE_TYPES)}")
-    return [name for name in names if name not in declaration.option("refuses", {})]
 
 
 def _result_type(declaration: Declaration, compute: str) -> str:
@@ -160,7 +151,7 @@ def _reduction_lines(declaration: Declaration, lowering: Lowering, writer: Write
 def _category_lines(package: Package, formulas: list[Declaration], category: Category) -> Iterator[str]:
     lowering, writer, lines = Lowering(package, category), Writer(category), []
     for declaration in formulas:
-        if category in _categories(declaration):
+        if category in categories_of(declaration):
             lines.append(f"// {declaration.name}, from `{declaration.function.name}` in {declaration.module.path.name}")
             if declaration.family == "pointwise":
                 lines += _Pointwise(declaration, lowering.pointwise(declaration), writer).lines()

@@ -226,6 +226,8 @@ inline Ref run(Call& call, Layers layers) {
     if (PyObject* layout = call.args[op->parameters.size() - 4]; layout != Py_None && layout != strided_layout)
       layers |= kLayouts;
   Ref result = enter(call, layers, false);
+  static Supplied pin_storage("pin_storage");
+  if (op->takes_requires_grad && call.args[op->parameters.size() - 2] == Py_True) pin_storage(result);
   if (op->takes_requires_grad && call.args[op->parameters.size() - 1] == Py_True)
     check_status(PyObject_SetAttrString(result, "requires_grad", Py_True));
   if (!op->result_type || !PyTuple_Check(result)) return result;

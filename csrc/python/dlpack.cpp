@@ -1,4 +1,5 @@
-// DLPack capsules, in the layouts that the DLPack 1.0 standard fixes. `tensors/exchange.py` maps the dtypes.
+// DLPack capsules, in the layouts that the DLPack 1.0 standard fixes. `tensors/exchange.py` maps the dtypes and
+// devices.
 #include "python/binding.h"
 
 namespace rushlight {
@@ -29,7 +30,7 @@ struct Versioned {
   Description tensor;
 };
 
-constexpr int kCpu = 1, kReadOnly = 1;
+constexpr int kReadOnly = 1;
 
 template <class Managed, const char* const& name>
 void delete_if_named(PyObject* capsule) {
@@ -39,13 +40,12 @@ void delete_if_named(PyObject* capsule) {
 }
 
 template <class Managed>
-Ref export_as(Tensor* tensor, int code) {
-  require<ErrorKind::Buffer>(tensor->device() == cpu_device, "cannot export a tensor on ", tensor->device());
+Ref export_as(Tensor* tensor, int code, int device_type, int device_id) {
   TensorRef twin = twin_of(tensor);
   Managed filled{};
   filled.tensor = {twin->storage->read_only ? const_cast<char*>(twin->read()) : twin->write(),
-                   kCpu,
-                   0,
+                   device_type,
+                   device_id,
                    twin->ndim(),
                    static_cast<uint8_t>(code),
                    static_cast<uint8_t>(8 * twin->dtype->item_size),
@@ -75,7 +75,7 @@ Ref export_as(Tensor* tensor, int code) {
 constexpr const char* kBorrowed = "rushlight.borrowed";
 
 template <class Managed>
-TensorRef import_from(PyObject* capsule, PyObject* find_dtype) {
+TensorRef import_from(PyObject* capsule, PyObject* find_dtype, PyObject* find_device) {
   Managed* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
   const Ref lender = own(PyCapsule_New(managed, kBorrowed, delete_if_named<Managed, kBorrowed>));
   PyCapsule_SetName(capsule, Managed::kUsedName);
@@ -85,8 +85,7 @@ TensorRef import_from(PyObject* capsule, PyObject* find_dtype) {
     read_only = managed->flags & kReadOnly;
   }
   const Description& source = managed->tensor;
-  require<ErrorKind::Buffer>(source.device_type == kCpu, "expected memory on the CPU, got DLPack device type ",
-                             source.device_type);
+  const Ref device = call_python(find_device, py_int(source.device_type), py_int(source.device_id));
   require<ErrorKind::Buffer>(source.ndim >= 0 && source.ndim <= kMaxDims && (source.shape || !source.ndim),
                              "expected a shape of at most 64 dimensions, got ", source.ndim);
   DType* dtype =
@@ -97,20 +96,25 @@ TensorRef import_from(PyObject* capsule, PyObject* find_dtype) {
   const int64_t bytes = bytes_needed(geometry, dtype->item_size);
   require<ErrorKind::Buffer>(source.data || !bytes, "the capsule has elements but no address");
   char* start = bytes ? static_cast<char*>(source.data) + source.byte_offset : nullptr;
-  return tensor_over(borrow_memory(start, bytes, read_only, pack(lender)), geometry, dtype);
+  const StorageRef storage = borrow_memory(start, bytes, read_only, pack(lender));
+  storage->device = from_python<Device*>(device);
+  require<ErrorKind::Buffer>(
+      storage->device == cpu_device || reinterpret_cast<uintptr_t>(start) % dtype->item_size == 0, "memory on ",
+      storage->device, " must be aligned to its elements");
+  return tensor_over(storage, geometry, dtype);
 }
 
 }  // namespace
 
 void bind_dlpack(PyObject* module) {
-  const auto export_dlpack = [](Tensor* tensor, int code, bool versioned) {
-    return versioned ? export_as<Versioned>(tensor, code) : export_as<Legacy>(tensor, code);
+  const auto export_dlpack = [](Tensor* tensor, int code, int type, int id, bool versioned) {
+    return versioned ? export_as<Versioned>(tensor, code, type, id) : export_as<Legacy>(tensor, code, type, id);
   };
-  const auto import_dlpack = [](PyObject* capsule, PyObject* find_dtype) {
-    if (PyCapsule_IsValid(capsule, Versioned::kName)) return import_from<Versioned>(capsule, find_dtype);
+  const auto import_dlpack = [](PyObject* capsule, PyObject* find_dtype, PyObject* find_device) {
+    if (PyCapsule_IsValid(capsule, Versioned::kName)) return import_from<Versioned>(capsule, find_dtype, find_device);
     require(PyCapsule_IsValid(capsule, Legacy::kName), "expected a DLPack capsule that has not been used, got ",
             capsule);
-    return import_from<Legacy>(capsule, find_dtype);
+    return import_from<Legacy>(capsule, find_dtype, find_device);
   };
   add_functions(module, {function("export_dlpack", export_dlpack), function("import_dlpack", import_dlpack)});
 }

@@ -71,6 +71,12 @@ RL_RULE(copy) {
   if (source->dtype->category == Category::Complex && out->dtype->category != Category::Complex &&
       out->dtype->category != Category::Bool)
     check_status(PyErr_WarnEx(PyExc_UserWarning, "casting complex values to real discards the imaginary part", 1));
+  static Supplied start_copy("start_copy");
+  if (call.args[2] == Py_True && out->device() != source->device() && out->device() != meta_device &&
+      source->device() != meta_device) {
+    const Scoped off(call.thread.layers_off, kOffInRules);
+    if (start_copy(out, source).get() == Py_True) return out;
+  }
   copy_elements(out, source);
   return out;
 }

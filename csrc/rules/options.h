@@ -15,7 +15,6 @@ struct Options {
                                        " this way");
     device = tag_or(options[2], fallback_device);
     if (device && device->id == cpu_device->id) device = cpu_device;
-    require(options[3] != Py_True, "pin_memory=True needs an accelerator, and none is available");
   }
 
   DType* dtype;

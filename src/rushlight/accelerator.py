@@ -1,7 +1,4 @@
-"""What programs ask about accelerators. There is none, so the answers are those of a build of PyTorch for the CPU.
-
-`cuda`, `mps` and `xpu` share these functions.
-"""
+"""What programs ask about accelerators, whatever their kind. The only kind is CUDA."""
 
 from __future__ import annotations
 
@@ -9,52 +6,48 @@ from types import ModuleType
 from typing import Any
 
 import rushlight
+from rushlight.cuda import current_device as current_device_index
+from rushlight.cuda import (
+    current_stream,
+    device_count,
+    empty_cache,
+    is_available,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    reset_peak_memory_stats,
+    synchronize,
+)
+from rushlight.cuda import set_device as set_device_index
+
+__all__ = [
+    "current_accelerator",
+    "current_device_index",
+    "current_stream",
+    "device_count",
+    "empty_cache",
+    "is_available",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "reset_peak_memory_stats",
+    "set_device_index",
+    "synchronize",
+]
 
 
-def is_available() -> bool:
-    """Whether there is such a device."""
-    return False
-
-
-def device_count() -> int:
-    """How many such devices there are."""
-    return 0
-
-
-def current_accelerator(check_available: bool = False) -> None:
-    """The kind of accelerator that this build supports."""
+def current_accelerator(check_available: bool = False) -> rushlight.device | None:
+    """The kind of accelerator that can be used here, if any."""
+    return rushlight.device("cuda") if is_available() else None
 
 
 def get_device_module(device: Any = None) -> ModuleType:
     """The module, such as `cpu` or `cuda`, for a device; by default for the one that programs should use."""
-    name = "cpu" if device is None else rushlight.device(device).type
+    name = rushlight.device((current_accelerator() or "cpu") if device is None else device).type
     if not isinstance(module := getattr(rushlight, name, None), ModuleType):
         raise RuntimeError(f"get_device_module(): the device type {name!r} has no module")
     return module
-
-
-def is_initialized() -> bool:
-    """Whether this process has used such a device."""
-    return False
-
-
-def is_current_stream_capturing() -> bool:
-    """Whether work is being recorded in a graph instead of run."""
-    return False
-
-
-def manual_seed(seed: int) -> None:
-    """Seeds the devices' generators. Programs call it whether or not there are any."""
-
-
-def empty_cache() -> None:
-    """Gives back the devices' unused memory, of which there is none."""
-
-
-def memory_allocated(device: object = None) -> int:
-    """The bytes of the device's memory in use."""
-    return 0
-
-
-manual_seed_all = manual_seed
-max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated

@@ -1,12 +1,14 @@
-"""Seeding, saving and restoring the default generator."""
+"""Seeding, saving and restoring the default generators."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from rushlight import Tensor
+from rushlight.declare import Device, Tensor
 from rushlight.operators.generator import Generator, default_generator
+from rushlight.tensors.devices import backend_of, backends
 
 __all__ = [
     "Generator",
@@ -20,14 +22,21 @@ __all__ = [
 ]
 
 
+def default_generators() -> list[Generator]:
+    """The CPU's default generator, and those of the devices whose back ends are loaded."""
+    return [default_generator, *(each for backend in backends.values() for each in backend.default_generators())]
+
+
 def manual_seed(seed: int) -> Generator:
-    """Restart the default generator from `seed`, and return the generator."""
-    return default_generator.manual_seed(int(seed))
+    """Restart every device's default generator from `seed`, and return the CPU's."""
+    for generator in default_generators():
+        generator.manual_seed(int(seed))
+    return default_generator
 
 
 def seed() -> int:
-    """Restart the default generator from an unpredictable seed, and return the seed."""
-    return default_generator.seed()
+    """Restart every device's default generator from one unpredictable seed, and return the seed."""
+    return manual_seed(default_generator.seed()).initial_seed()
 
 
 def initial_seed() -> int:
@@ -47,16 +56,21 @@ def set_rng_state(new_state: Tensor) -> None:
 
 @contextlib.contextmanager
 def fork_rng(
-    devices: Sequence[object] | None = None, enabled: bool = True, device_type: str | None = None
+    devices: Sequence[Any] | None = None, enabled: bool = True, device_type: str | None = None
 ) -> Iterator[None]:
-    """Put the default generator back as it was when the block ends. Only the CPU has a generator to keep."""
+    """Put the default generators back as they were when the block ends: the CPU's, and those of `devices` or all."""
     if not enabled or device_type == "meta":
         yield
         return
+    kept = [default_generator] if device_type == "cpu" or devices is not None else default_generators()
     if devices and device_type != "cpu":
-        raise RuntimeError(f"only the CPU has a generator, so devices must be empty, got {list(devices)}")
-    state = get_rng_state()
+        backend = backend_of(device_type or "cuda")
+        indices = [each if isinstance(each, int) else Device(each).index for each in devices]
+        indices = [backend.current_device if index is None else index for index in indices]
+        kept += [each for each in backend.default_generators() if each.device.index in indices]
+    states = [generator.get_state() for generator in kept]
     try:
         yield
     finally:
-        set_rng_state(state)
+        for generator, state in zip(kept, states, strict=True):
+            generator.set_state(state)

@@ -1,10 +1,21 @@
-"""CUDA's libraries, which this build does not use. Their switches can be set, and have no effect on the CPU."""
+"""The switches of cuBLAS. Sums are never kept in reduced precision, whatever is allowed."""
 
-from types import SimpleNamespace
+from rushlight.backends import settings
+from rushlight.cuda import is_available
 
-from rushlight.accelerator import is_available
+
+class _Matmul:
+    allow_fp16_reduced_precision_reduction = allow_bf16_reduced_precision_reduction = True
+
+    @property
+    def allow_tf32(self) -> bool:
+        """Whether a GPU may round the operands of float32 products to 11 binary digits."""
+        return settings.get_float32_matmul_precision() != "highest"
+
+    @allow_tf32.setter
+    def allow_tf32(self, allowed: bool) -> None:
+        settings.set_float32_matmul_precision("high" if allowed else "highest")
+
 
 is_built = is_available
-matmul = SimpleNamespace(
-    allow_tf32=False, allow_fp16_reduced_precision_reduction=True, allow_bf16_reduced_precision_reduction=True
-)
+matmul = _Matmul()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from rushlight.accelerator import is_available
+from rushlight.xpu import is_available
 
 __all__ = ["flags", "is_available", "version"]
 

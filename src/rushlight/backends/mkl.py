@@ -1,5 +1,5 @@
 """Intel's MKL, which this build does not use."""
 
-from rushlight.accelerator import is_available
+from rushlight.xpu import is_available
 
 __all__ = ["is_available"]

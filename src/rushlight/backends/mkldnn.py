@@ -1,6 +1,6 @@
 """Intel's oneDNN, which this build does not use."""
 
-from rushlight.accelerator import is_available
+from rushlight.xpu import is_available
 
 __all__ = ["is_available"]
 

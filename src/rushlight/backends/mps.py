@@ -1,5 +1,5 @@
 """Apple's Metal kernels, which this build does not use."""
 
-from rushlight.accelerator import is_available
+from rushlight.xpu import is_available
 
 is_built = is_available

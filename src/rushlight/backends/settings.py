@@ -1,4 +1,4 @@
-"""Permissions to trade exactness for speed. They are remembered, and the kernels make use of none of them."""
+"""Permissions to trade exactness for speed. The CPU's kernels make use of none of them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _settings = SimpleNamespace(deterministic=False, warn_only=False, precision="hig
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Asks for results that are the same in every run, as they are in any case."""
+    """Asks for results that are the same in every run. Only a GPU's scatters are otherwise not."""
     _settings.deterministic, _settings.warn_only = bool(mode), bool(warn_only)
 
 
@@ -37,7 +37,7 @@ def set_deterministic_debug_mode(debug_mode: int | str) -> None:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Sets the least precision that float32 products may have. They always have the highest."""
+    """Sets the least precision that float32 products may have. Below "highest", a GPU uses TensorFloat-32."""
     if precision not in _PRECISIONS:
         raise ValueError(f"set_float32_matmul_precision(): expected one of {_PRECISIONS}, got {precision!r}")
     _settings.precision = precision

@@ -18,10 +18,8 @@ ABSENT = {
         "distributed.tensor._utils": "compute_local_shape_and_global_offset",
         "distributed.tensor.placement_types": "_StridedShard",
     },
-    "the CUDA device": {
-        "": "Event Stream",
-        "cuda": "CUDAGraph Event Stream StreamContext graph",
-    },
+    "CUDA graphs": {"cuda": "CUDAGraph graph"},
+    "streams of any accelerator": {"": "Event Stream"},
     "graph capture": {
         "": "SymBool SymFloat SymInt",
         "_C": "Graph Value",

@@ -1,44 +1,53 @@
-"""NVIDIA's GPUs. None is available, and programs that ask first take their CPU path."""
+"""NVIDIA's GPUs: `docs/cuda.md` is the guide. NVIDIA's libraries load only when a GPU is asked about or used."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import NoReturn
-
-from rushlight.accelerator import (
+from rushlight.cuda.availability import OutOfMemoryError
+from rushlight.cuda.devices import (
+    current_device,
+    device,
     device_count,
-    empty_cache,
+    device_of,
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    init,
     is_available,
+    is_bf16_supported,
     is_current_stream_capturing,
     is_initialized,
-    manual_seed,
-    manual_seed_all,
+    load_backend,
+    set_device,
+    synchronize,
+)
+from rushlight.cuda.memory import (
+    empty_cache,
     max_memory_allocated,
     max_memory_reserved,
+    mem_get_info,
     memory_allocated,
     memory_reserved,
+    memory_stats,
+    reset_max_memory_allocated,
+    reset_peak_memory_stats,
 )
+from rushlight.cuda.random import (
+    all_generators,
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from rushlight.cuda.streams import Event, Stream, StreamContext, current_stream, default_stream, stream
 from rushlight.lazy import submodule_loader
 
-
-class OutOfMemoryError(RuntimeError):
-    """A device has no room for a tensor."""
+_submodule = submodule_loader(__name__)
 
 
-def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Whether the current GPU computes in bfloat16."""
-    return False
-
-
-def get_rng_state_all() -> list[object]:
-    """The state of each GPU's generator."""
-    return []
-
-
-def _needs_a_gpu(*args: object, **kwargs: object) -> NoReturn:
-    """Needs a GPU, so raises what a build of PyTorch for the CPU raises."""
-    raise AssertionError("no CUDA device is available; ask cuda.is_available() first, and see docs/compatibility.md")
-
-
-current_device = current_stream = get_device_capability = get_device_name = get_device_properties = _needs_a_gpu
-mem_get_info = reset_peak_memory_stats = set_device = synchronize = _needs_a_gpu
-__getattr__ = submodule_loader(__name__)
+def __getattr__(name: str) -> Any:
+    return all_generators() if name == "default_generators" else _submodule(name)

@@ -128,13 +128,19 @@ def _operands(case: _Case, dtype: DType) -> Iterator[Tensor]:
         yield draws > 0 if dtype is _core.bool else (draws + draws.sgn() * (not dtype.is_floating_point)).to(dtype)
 
 
+def _direction(result: Tensor) -> Tensor:
+    """A gradient for a result, which is the same on every device."""
+    angles = rushlight.arange(result.numel(), device=_core.cpu).view(result.shape)
+    return ((1j * angles).exp() if result.is_complex() else angles.cos()).to(result)
+
+
 def _outcome(case: _Case, dtype: DType, device: Device, backward: bool) -> list[Tensor]:
     """The results, and then the gradients of the operands, all on the CPU."""
     leaves = [operand.to(device).requires_grad_(backward) for operand in _operands(case, dtype)]
     returned = case.function(*leaves)
     results = [returned] if isinstance(returned, Tensor) else list(returned)
     if outputs := [result for result in results if result.requires_grad]:
-        directions = [result.detach().cos() for result in outputs]
+        directions = [_direction(result) for result in outputs]
         found = rushlight.autograd.grad(outputs, leaves, directions, allow_unused=True)
         results += [grad for grad in found if grad is not None]
     for result in results:

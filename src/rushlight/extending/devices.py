@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import abc
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from rushlight import _core
@@ -11,10 +13,12 @@ from rushlight.declare.declaration import Declaration
 from rushlight.extending.plain_kernels import PLAIN_KERNELS
 from rushlight.extending.staging import formula_of, run_staged
 from rushlight.operators._folding import folded_dims
+from rushlight.operators.generator import Generator
 from rushlight.tensors.devices import backends, register_device_type
 from rushlight.tensors.dtypes import BUILT_IN
 
 REQUIRED_KERNELS = ("pointwise", "reduction", "matmul", "gather", "scatter", "sort_leading")
+_BUILT_IN = frozenset(BUILT_IN)
 
 
 class Backend(abc.ABC):
@@ -30,6 +34,9 @@ class Backend(abc.ABC):
     device_count = 1
     current_device = 0  # the index that a device without one stands for
     cpu_fallback = False  # whether a required kernel that is missing runs on copies on the CPU, instead of raising
+    dlpack_type: int | None = None  # DLPack's number for the device, if tensors may be shared that way
+    dlpack_stream: int | None = None  # and its name for the stream
+    generator_type: type[Generator] | None = None  # what `Generator(device)` makes, if not a generator like the CPU's
 
     @abc.abstractmethod
     def allocate(self, nbytes: int, index: int) -> int:
@@ -58,6 +65,26 @@ class Backend(abc.ABC):
     def synchronize(self, index: int | None = None) -> None:
         """Waits for all queued work, and raises the first error that it met."""
 
+    def pinned_buffer(self, nbytes: int) -> Any:
+        """An object with the buffer protocol, whose memory the device can reach while the host goes on."""
+        raise NotImplementedError("this device has no pinned memory")
+
+    def is_pinned(self, tensor: Tensor) -> bool:
+        """Whether a CPU tensor lies in a `pinned_buffer`."""
+        return False
+
+    def start_copy(self, to: Tensor, source: Tensor) -> bool:
+        """For `non_blocking`: queues an upload or a download without waiting, if it can, and says whether it did."""
+        return False
+
+    def hand_over(self, stream: int, index: int) -> None:
+        """For DLPack: makes a stream of another library's wait for the work that is queued now."""
+        self.synchronize(index)
+
+    def default_generators(self) -> list[Generator]:
+        """Each device's own generator, for seeding and saving. There are none if it draws from the CPU's."""
+        return []
+
     def mark_time(self, index: int) -> Any:
         """Queues a reading of the device's clock, and returns a handle on it at once. None says that it has no clock.
 
@@ -81,27 +108,6 @@ def register_device(name: str, backend: Backend) -> Device:
     return Device(name)
 
 
-class Block:
-    """A storage's memory on a device, which goes back to the back end when the storage dies."""
-
-    address = 0
-
-    def __init__(self, backend: Backend, index: int | None, nbytes: int) -> None:
-        self.backend, self.nbytes = backend, nbytes
-        self.index = backend.current_device if index is None else index
-        if not 0 <= self.index < backend.device_count:
-            raise RuntimeError(f"expected a device index below {backend.device_count}, got {self.index}")
-        if nbytes:
-            address = backend.allocate(nbytes, self.index)
-            if not isinstance(address, int) or not 0 < address <= 2**63 - 1 - nbytes:
-                raise RuntimeError(f"expected the back end to allocate at a positive 63-bit address, got {address!r}")
-            self.address = address
-
-    def __del__(self) -> None:
-        if self.address:
-            self.backend.release(self.address, self.nbytes, self.index)
-
-
 @supply
 def copy_leading_bytes(to: UntypedStorage, source: UntypedStorage) -> None:
     """Keeps the bytes that fit, when a storage on a device is resized."""
@@ -113,12 +119,23 @@ def _is_row_major_twin(tensor: Tensor, other: Tensor) -> bool:
     return tensor.is_contiguous() and tensor.shape == other.shape and tensor.dtype is other.dtype
 
 
+@supply
+def start_copy(to: Tensor, source: Tensor) -> bool:
+    """Offers a `non_blocking` copy between the CPU and a device to its back end."""
+    backend = backends.get((source if to.is_cpu else to).device.name)
+    if backend is None or to.is_cpu == source.is_cpu or not to.numel() or to.shape != source.shape:
+        return False
+    order = sorted(range(to.ndim), key=to.stride, reverse=True)
+    to, source = to.permute(order), source.permute(order)
+    return source.is_contiguous() and _is_row_major_twin(to, source) and backend.start_copy(to, source)
+
+
 def _copy(to: Tensor, source: Tensor) -> None:
     """Only runs of bytes pass between devices. Dtypes are converted on the CPU's side, and strides on their own."""
     if not to.numel():
         return
-    if to.device is source.device and to.dtype in BUILT_IN and source.dtype in BUILT_IN:
-        backends[to.device.name].copy(to, source.expand(to.shape))
+    if to.device is source.device and to.dtype in _BUILT_IN and source.dtype in _BUILT_IN:
+        backends[to.device.name].copy(to, source if source.shape == to.shape else source.expand(to.shape))
         return
     if source.is_cpu:
         source, transfer, far = source.to(to.dtype).contiguous(), backends[to.device.name].upload, to.device
@@ -134,19 +151,33 @@ def _copy(to: Tensor, source: Tensor) -> None:
 
 def _fill(backend: Backend, tensor: Tensor, number: Any) -> None:
     value = ops.full((), number, dtype=tensor.dtype, device=_core.cpu)
-    if hasattr(backend, "fill") and tensor.dtype in BUILT_IN:
+    if hasattr(backend, "fill") and tensor.dtype in _BUILT_IN:
         backend.fill(tensor, value.item())
     else:
         tensor.fill_(value)
 
 
-def _run_formula(hook: Any, formula: Declaration, dtype: DType, out: Tensor, operands: list[Any]) -> None:
-    if formula.family == "pointwise":
-        hook(formula, dtype, out, *operands)
-        return
-    input, position = operands[0], formula.signature().position("dim")
-    folded = folded_dims(operands[position] if position > 0 else None, input.ndim)
-    hook(formula, dtype, out.view([1 if dim in folded else size for dim, size in enumerate(input.shape)]), input)
+def _joined(device: Device, args: tuple[Any, ...]) -> list[Any]:
+    """The arguments, with any tensor that came from the CPU, having no dimensions, moved to the device."""
+    return [each.to(device) if isinstance(each, Tensor) and each.device is not device else each for each in args]
+
+
+def _run_pointwise(hook: Any, formula: Declaration, dtype: DType, device: Device, *args: Any) -> None:
+    if args[0].numel():
+        hook(formula, dtype, *_joined(device, args))
+
+
+def _run_reduction(hook: Any, formula: Declaration, dtype: DType, position: int, out: Tensor, *operands: Any) -> None:
+    """`position` is that of `dim` among the operands."""
+    if out.numel():
+        input = operands[0]
+        folded = folded_dims(operands[position] if position > 0 else None, input.ndim)
+        hook(formula, dtype, out.view([1 if dim in folded else size for dim, size in enumerate(input.shape)]), input)
+
+
+def _run_indexing(hook: Any, device: Device, *args: Any) -> None:
+    first, second, index, *rest = _joined(device, args)
+    hook(first, second, index.long(), *rest)
 
 
 def _on_cpu(value: Any) -> Any:
@@ -158,7 +189,7 @@ def _blank_on_cpu(value: Any) -> Any:
     return value.new_empty(value.shape, device=_core.cpu) if is_output else value
 
 
-def _run_required(backend: Backend, kernel: _core.Kernel, device: Device, dtype: DType, args: tuple[Any, ...]) -> None:
+def _required(backend: Backend, kernel: _core.Kernel, device: Device, dtype: DType) -> Callable[..., None]:
     formula = formula_of(kernel)
     name = formula.family if formula else kernel.name
     hook = getattr(backend, name, None)
@@ -168,39 +199,41 @@ def _run_required(backend: Backend, kernel: _core.Kernel, device: Device, dtype:
             "supply it, or set cpu_fallback to run it on copies on the CPU"
         )
     if hook is None:
-        run_staged(kernel, args, _on_cpu)
-        return
-    first, *rest = (value.to(device) if isinstance(value, Tensor) else value for value in args)
+        return lambda *args: run_staged(kernel, args, _on_cpu)
+    if formula and name == "pointwise":
+        return functools.partial(_run_pointwise, hook, formula, dtype, device)
     if formula:
-        if first.numel():
-            _run_formula(hook, formula, dtype, first, rest)
-        return
+        return functools.partial(_run_reduction, hook, formula, dtype, formula.signature().position("dim"))
     if name in ("gather", "scatter"):
-        rest[1] = rest[1].long()
-    hook(first, *rest)
+        return functools.partial(_run_indexing, hook, device)
+    return lambda *args: hook(*_joined(device, args))
+
+
+@functools.cache
+def _route(backend: Backend, kernel: _core.Kernel, device: Device, dtype: DType) -> Callable[..., None] | None:
+    """What runs a cell of the table. It is worked out once, since a small launch costs less than the search."""
+    name = kernel.name
+    if name == "copy":
+        return _copy
+    if name == "fill":
+        return functools.partial(_fill, backend)
+    if kernel.cpu_dtypes and dtype not in kernel.cpu_dtypes:
+        return None  # every device takes the dtypes that the CPU does
+    if name in REQUIRED_KERNELS or formula_of(kernel):
+        return _required(backend, kernel, device, dtype)
+    if hasattr(backend, name) and dtype in _BUILT_IN:
+        return getattr(backend, name)
+    if name.startswith("random_") or name == "fill_range":  # they read no tensor, so a seed means the same everywhere
+        return lambda *args: run_staged(kernel, args, _blank_on_cpu)
+    return PLAIN_KERNELS.get(name)
 
 
 def _stand_in(kernel: _core.Kernel, device: Device, dtype: DType, args: tuple[Any, ...]) -> bool:
-    backend, name = backends.get(device.name), kernel.name
-    if backend is None:
-        return False
-    if name == "copy":
-        _copy(*args)
-    elif name == "fill":
-        _fill(backend, *args)
-    elif kernel.cpu_dtypes and dtype not in kernel.cpu_dtypes:
-        return False  # every device takes the dtypes that the CPU does
-    elif name in REQUIRED_KERNELS or formula_of(kernel):
-        _run_required(backend, kernel, device, dtype, args)
-    elif hasattr(backend, name):
-        getattr(backend, name)(*args)
-    elif name in PLAIN_KERNELS:
-        PLAIN_KERNELS[name](*args)
-    elif name.startswith("random_") or name == "fill_range":
-        run_staged(kernel, args, _blank_on_cpu)  # they read no tensor, and a seed then means the same everywhere
-    else:
-        return False
-    return True
+    backend = backends.get(device.name)
+    route = backend and _route(backend, kernel, device, dtype)
+    if route:
+        route(*args)
+    return bool(route)
 
 
 kernel_table.stand_ins.append(_stand_in)

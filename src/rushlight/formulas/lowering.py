@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from typing import Any
+from typing import Any, get_args
 
 from rushlight.formulas.expressions import (
     Assign,
@@ -28,6 +28,16 @@ _COMPARE = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: "
 
 def annotation_of(parameter: ast.arg) -> str:
     return ast.unparse(parameter.annotation) if parameter.annotation else "Any"
+
+
+def categories_of(declaration: Declaration) -> list[str]:
+    """The categories of dtype that a formula is compiled for."""
+    every = get_args(Category)
+    possible = "float complex" if declaration.option("promote", "common") == "float" else " ".join(every)
+    names = declaration.option("dtypes", possible).split()
+    if not set(names) <= set(every):
+        raise FormulaError(declaration.module, declaration.function, f"`dtypes` may name only {list(every)}")
+    return [name for name in names if name not in declaration.option("refuses", {})]
 
 
 def _make(operation: str, kind: Kind, value: Any, *operands: Expression) -> Expression:

@@ -89,7 +89,10 @@ class Package:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._modules: dict[str, Module] = {}
-        self.operator_modules = self.modules_in("operators")
+
+    @cached_property
+    def operator_modules(self) -> list[Module]:
+        return self.modules_in("operators")
 
     def module(self, name: str) -> Module | None:
         path = self.root.parent / f"{name.replace('.', '/')}.py"

@@ -26,7 +26,7 @@ def contiguous(input: Tensor, *, memory_format: MemoryFormat | None = None) -> T
     native=True, forms="inplace", node="CopyBackwards", grads={"input": _overwritten_grad, "src": lambda grad: grad}
 )
 def copy(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
-    """The elements of `src`, broadcast and converted to fit `input`. A copy on the CPU is complete on return."""
+    """The elements of `src`, broadcast and converted to fit `input`. `non_blocking` needs pinned memory."""
 
 
 @primitive(
@@ -87,10 +87,24 @@ def _is_laid_out_as(input: Tensor, memory_format: MemoryFormat | None) -> bool:
     return memory_format is (_core.channels_last if input.ndim == 4 else _core.channels_last_3d)
 
 
-def _converted(input: Tensor, dtype: DType, device: Device, copy: bool, memory_format: MemoryFormat | None) -> Tensor:
+def _converted(
+    input: Tensor,
+    dtype: DType,
+    device: Device,
+    copy: bool,
+    memory_format: MemoryFormat | None,
+    non_blocking: bool = False,
+) -> Tensor:
     stays = device is input.device or device._resolved() is input.device
     if stays and dtype is input.dtype and not copy and _is_laid_out_as(input, memory_format):
         return input
+    if non_blocking and not stays and input.layout is _core.strided:
+        arrives_pinned = input.is_cuda and device.name == "cpu"
+        if arrives_pinned or input.is_pinned():
+            out = ops.empty_like(
+                input, dtype=dtype, device=device, memory_format=memory_format, pin_memory=arrives_pinned
+            )
+            return out.copy_(input, True)
     return to_copy(input, dtype, device, memory_format)
 
 
@@ -123,7 +137,7 @@ def to_device(
     """The tensor on `device`, and as `dtype`."""
     if layout is not None and layout is not input.layout:
         raise NotImplementedError(f"cannot change the layout from {input.layout} to {layout}")
-    return _converted(input, dtype or input.dtype, device or input.device, copy, memory_format)
+    return _converted(input, dtype or input.dtype, device or input.device, copy, memory_format, non_blocking)
 
 
 @composite(name="to.other", forms="method", aten=".other")
@@ -136,7 +150,7 @@ def to_other(
     memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """The tensor with the dtype and the device of `other`."""
-    return _converted(input, other.dtype, other.device, copy, memory_format)
+    return _converted(input, other.dtype, other.device, copy, memory_format, non_blocking)
 
 
 @composite(forms="method")

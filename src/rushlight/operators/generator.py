@@ -21,6 +21,14 @@ class Generator(declare.Generator):
 
     _device = _core.cpu
 
+    def __new__(cls, device: Device | str = "cpu") -> Any:
+        """A device's back end may have a kind of generator of its own."""
+        if cls is Generator and (name := Device(device).name) not in ("cpu", "meta"):
+            from rushlight.tensors.devices import backend_of
+
+            cls = backend_of(name).generator_type or cls
+        return super().__new__(cls)
+
     def __init__(self, device: Device | str = "cpu") -> None:
         self._device = ops.empty(0, device=device).device  # refuses a device that has no back end
         if self._device is _core.meta:
@@ -34,9 +42,7 @@ class Generator(declare.Generator):
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from `seed`, a signed or unsigned 64-bit integer."""
-        if not hasattr(seed, "__index__"):
-            raise RuntimeError(f"a seed must be an integer, got {type(seed).__name__}")
-        self._state = _seeded_state(operator.index(seed))
+        self._state = _seeded_state(seed)
         return self
 
     def seed(self) -> int:
@@ -59,14 +65,17 @@ class Generator(declare.Generator):
             raise TypeError(
                 f"a generator's state must be uint8 on the CPU, got {new_state.dtype} on {new_state.device}"
             )
+        self._state = self._checked_state(new_state)
+        return self
+
+    def _checked_state(self, new_state: Tensor) -> Tensor:
         if new_state.numel() != STATE_BYTES:
             raise RuntimeError(f"a generator's state has {STATE_BYTES} bytes, got {new_state.numel()}")
         state = _blank_state().copy_(new_state.reshape(-1))
         left, seeded, position = _field(state, 8, 4), _field(state, 12, 4), _field(state, 16, 8)
         if not (seeded and left >= 1 and position + left - 1 <= ENGINE_WORDS):
             raise RuntimeError("these bytes are not the state of a generator")
-        self._state = state
-        return self
+        return state
 
     def clone_state(self) -> Generator:
         """A new generator at the same place in the same stream."""
@@ -106,11 +115,18 @@ def _blank_state() -> Tensor:
     return ops.empty(STATE_BYTES, dtype=uint8, device="cpu")
 
 
-def _seeded_state(seed: int) -> Tensor:
-    if not -(2**63) <= seed < 2**64:
+def signed_seed(seed: Any) -> int:
+    """A signed or unsigned 64-bit integer, as the signed one with the same bits."""
+    if not hasattr(seed, "__index__"):
+        raise RuntimeError(f"a seed must be an integer, got {type(seed).__name__}")
+    if not -(2**63) <= (seed := operator.index(seed)) < 2**64:
         raise ValueError(f"a seed must fit in 64 bits, got {seed}")
+    return seed - 2**64 if seed >= 2**63 else seed
+
+
+def _seeded_state(seed: int) -> Tensor:
     state = _blank_state()
-    kernels.random_seed(state, seed - 2**64 if seed >= 2**63 else seed)
+    kernels.random_seed(state, signed_seed(seed))
     return state
 
 

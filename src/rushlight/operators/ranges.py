@@ -39,7 +39,7 @@ def _count(start: Any, end: Any, step: Any) -> int:
 
 
 def _empty(count: int, dtype: DType, options: Options) -> Tensor:
-    if options["layout"] or options["pin_memory"]:
+    if options["layout"]:
         return ops.empty(count, **options | {"dtype": dtype})
     return output((count,), dtype, options["device"])
 

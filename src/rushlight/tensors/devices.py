@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,15 +23,59 @@ def register_device_type(name: str) -> None:
     _BACKENDS.setdefault(name, len(_BACKENDS))
 
 
+def backend_of(name: str) -> Any:
+    """The back end of a type of device. CUDA's is loaded here, at its first use."""
+    if name not in backends:
+        if name != "cuda":
+            raise RuntimeError(f"no back end is loaded for the device '{name}'")
+        importlib.import_module("rushlight.cuda").load_backend()
+    return backends[name]
+
+
+class _Block:
+    """A storage's memory on a device, which goes back to the back end when the storage dies."""
+
+    __slots__ = ("backend", "facts")
+
+    def __del__(self) -> None:
+        self.backend.release(*self.facts)
+
+    backend: Any
+    facts: tuple[int, int, int]
+
+
 @supply
 def allocate_on_device(device: Device, nbytes: int) -> tuple[Device, int, object]:
     """The device with its index, the address of new memory there, and an object that frees the memory when it dies."""
-    if device.name not in backends:
-        raise RuntimeError(f"no back end is loaded for the device '{device}'")
-    from rushlight.extending.devices import Block
+    backend, index = backends.get(device.name) or backend_of(device.name), device.index
+    if index is None:
+        index = backend.current_device
+        device = _core.device(device.name, index)
+    if index >= backend.device_count:
+        raise RuntimeError(f"expected a device index below {backend.device_count}, got {index}")
+    if not nbytes:
+        return device, 0, None
+    address = backend.allocate(nbytes, index)
+    if not isinstance(address, int) or not 0 < address < 2**63 - nbytes:
+        raise RuntimeError(f"expected the back end to allocate at a positive 63-bit address, got {address!r}")
+    block = _Block()
+    block.backend, block.facts = backend, (address, nbytes, index)
+    return device, address, block
 
-    block = Block(backends[device.name], device.index, nbytes)
-    return _core.device(device.name, block.index), block.address, block
+
+def pinned_buffer(device: Device, nbytes: int) -> Any:
+    """Page-locked memory for a tensor on `device`."""
+    if device is not _core.cpu:
+        raise RuntimeError(f"only a tensor on the CPU can be pinned, got one on {device}")
+    return backend_of("cuda").pinned_buffer(nbytes)
+
+
+@supply
+def pin_storage(tensor: _core.Tensor) -> None:
+    """Moves what a factory has made to page-locked memory, for `pin_memory=True`."""
+    if not tensor.is_pinned():
+        storage = tensor.untyped_storage()
+        storage._move_to_buffer(pinned_buffer(tensor.device, storage.nbytes()))
 
 
 def _parse(text: str) -> tuple[str, int | None]:
@@ -49,7 +94,9 @@ def construct_device(cls: type, type: Any = None, index: int | None = None, *, d
     if isinstance(given, Device) and index is None:
         return given
     if isinstance(given, int) and not isinstance(given, bool):
-        raise RuntimeError(f"device(): the index {given} stands for an accelerator, and none is available")
+        if not importlib.import_module("rushlight.cuda").is_available():
+            raise RuntimeError(f"device(): the index {given} stands for an accelerator, and none is available")
+        given, index = "cuda", given
     if not isinstance(given, str) or not isinstance(index, int | None):
         raise TypeError(f"device(): expected a device, or a name and maybe an index, got {given!r}")
     name, named_index = _parse(given)

@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight import _core
 from rushlight.declare import DType, Tensor, extend
+from rushlight.tensors.devices import backend_of, backends
 from rushlight.tensors.dtypes import BUILT_IN
 from rushlight.tensors.layouts import require_strided
 from rushlight.tensors.storage_dtypes import uint16, uint32, uint64
@@ -17,7 +18,11 @@ _FROM_NUMPY = {code: dtype for code, dtype in zip(_NUMPY_CODES, BUILT_IN, strict
 _FROM_NUMPY |= {"u2": uint16, "u4": uint32, "u8": uint64}
 _DLPACK_CODES = dict(zip(BUILT_IN, (6, 1, 0, 0, 0, 0, 2, 4, 2, 2, 5, 5), strict=True))
 _DLPACK_CODES |= dict.fromkeys((uint16, uint32, uint64), 1)
-_DLPACK_CPU = (1, 0)
+_DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED = 1, 2, 3
+
+
+class _NoDlpackName(ValueError, BufferError):
+    """The first is for `__dlpack_device__`, and the second for `__dlpack__`."""
 
 
 def is_numpy(value: Any) -> bool:
@@ -79,15 +84,32 @@ def _dtype_from_dlpack(code: int, bits: int, lanes: int) -> DType:
     raise BufferError(f"from_dlpack(): no dtype has the DLPack code {code} with {bits} bits and {lanes} lanes")
 
 
+def _device_from_dlpack(kind: int, index: int) -> _core.device:
+    if kind in (_DLPACK_CPU, _DLPACK_PINNED):
+        return _core.cpu
+    if kind == _DLPACK_CUDA:
+        backend_of("cuda")
+    for name, backend in backends.items():
+        if backend.dlpack_type == kind and 0 <= index < backend.device_count:
+            return _core.device(name, index)
+    raise BufferError(f"from_dlpack(): no device here has the DLPack device type {kind} and the index {index}")
+
+
 def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of another library's array, or of a DLPack capsule."""
     capsule = ext_tensor
     if hasattr(ext_tensor, "__dlpack__"):
+        home = (
+            _device_from_dlpack(*ext_tensor.__dlpack_device__())
+            if hasattr(ext_tensor, "__dlpack_device__")
+            else _core.cpu
+        )
+        options = {} if home is _core.cpu else {"stream": backends[home.name].dlpack_stream}
         try:
-            capsule = ext_tensor.__dlpack__(max_version=(1, 0))
+            capsule = ext_tensor.__dlpack__(max_version=(1, 0), **options)
         except TypeError:  # an exporter from before DLPack 1.0
-            capsule = ext_tensor.__dlpack__()
-    shared = _core.import_dlpack(capsule, _dtype_from_dlpack)
+            capsule = ext_tensor.__dlpack__(**options)
+    shared = _core.import_dlpack(capsule, _dtype_from_dlpack, _device_from_dlpack)
     result = shared.to(device, copy=bool(copy))
     if copy is False and result is not shared:
         raise ValueError(f"from_dlpack(): moving to {device} needs a copy, but copy=False")
@@ -139,9 +161,11 @@ class _Exchange:
         return from_numpy(array.astype("uint8") if array.dtype == bool else array)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:
-        if self.device is not _core.cpu:
-            raise ValueError(f"DLPack has no name for the device {self.device}")
-        return _DLPACK_CPU
+        if self.is_cpu:
+            return _DLPACK_CPU, 0
+        if (kind := getattr(backends.get(self.device.name), "dlpack_type", None)) is None:
+            raise _NoDlpackName(f"DLPack has no name for the device {self.device}")
+        return kind, self.device.index
 
     def __dlpack__(
         self: Any,
@@ -154,9 +178,18 @@ class _Exchange:
         require_strided(self, BufferError)
         if self.requires_grad or self.is_conj() or self.is_neg():
             raise BufferError("cannot export a tensor that requires grad or is a conjugated or negated view")
-        if stream not in (None, -1) or (dl_device is not None and tuple(dl_device) != _DLPACK_CPU):
-            raise BufferError(f"a CPU tensor has no stream and stays on the CPU, got {stream=} and {dl_device=}")
+        place = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != place:
+            target = _device_from_dlpack(*dl_device)
+            if copy is False:
+                raise BufferError(f"moving a tensor from {self.device} to {target} needs a copy, but copy=False")
+            return self.to(target).__dlpack__(stream=stream, max_version=max_version)
+        if self.is_cpu and stream not in (None, -1):
+            raise BufferError(f"a CPU tensor has no stream, got {stream=}")
         if self.dtype not in _DLPACK_CODES:
             raise BufferError(f"DLPack has no code for {self.dtype}")
         versioned = max_version is not None and max_version[0] >= 1
-        return _core.export_dlpack(self.clone() if copy else self, _DLPACK_CODES[self.dtype], versioned)
+        capsule = _core.export_dlpack(self.clone() if copy else self, _DLPACK_CODES[self.dtype], *place, versioned)
+        if not self.is_cpu and stream not in (None, -1, backends[self.device.name].dlpack_stream):
+            backends[self.device.name].hand_over(stream, place[1])
+        return capsule

@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight import _core
 from rushlight.declare import DType, MemoryFormat, Tensor, extend, layers, ops
+from rushlight.tensors.devices import backends, pinned_buffer
 from rushlight.tensors.subclasses import is_wrapper
 
 
@@ -100,8 +101,13 @@ class _Facts:
         return self.shape == other.shape
 
     def is_pinned(self: Any) -> bool:
-        """Whether the memory is page-locked for an accelerator, which without one it never is."""
-        return False
+        """Whether the memory is page-locked for an accelerator."""
+        return self.is_cpu and self.layout is _core.strided and any(each.is_pinned(self) for each in backends.values())
+
+    def record_stream(self: Any, stream: Any) -> None:
+        """Keeps the memory from being reused while `stream` needs it, as a GPU's one stream does in any case."""
+        if not self.is_cuda:
+            raise NotImplementedError(f"record_stream(): expected a tensor on a CUDA device, got one on {self.device}")
 
     def get_device(self: Any) -> int:
         """The index of the device, or -1 if it has none."""
@@ -211,8 +217,12 @@ class _Conversions:
     cdouble = _converter(_core.complex128)
 
     def pin_memory(self: Any) -> Tensor:
-        """A copy in page-locked memory, which needs an accelerator."""
-        return ops.empty_like(self, pin_memory=True).copy_(self)
+        """The tensor in page-locked memory, from which a GPU can copy while the host goes on."""
+        if self.is_pinned():
+            return self
+        storage = _core.storage_over(pinned_buffer(self.device, self.nbytes))
+        strides = ops.empty_like(self, device=_core.meta).stride()
+        return _core.tensor_over(storage, self.dtype, self.shape, strides, 0).copy_(self)
 
     def cpu(self: Any, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """The tensor on the CPU."""

@@ -28,16 +28,17 @@ class _Replay:
 
     def __init__(self, function: Callable[..., Any], preserve_rng_state: bool) -> None:
         self.function = function
-        self.rng_state = rushlight.get_rng_state() if preserve_rng_state else None
+        generators = rushlight.random.default_generators() if preserve_rng_state else []
+        self.rng_states = [(generator, generator.get_state()) for generator in generators]
         self.autocasts = current_settings()
 
     def __call__(self, *args: Any) -> Any:
         with contextlib.ExitStack() as stack:
-            random_stream = rushlight.random.fork_rng(enabled=self.rng_state is not None)
+            random_stream = rushlight.random.fork_rng(enabled=bool(self.rng_states))
             for context in (random_stream, rushlight.enable_grad(), *(block.clone() for block in self.autocasts)):
                 stack.enter_context(context)
-            if self.rng_state is not None:
-                rushlight.set_rng_state(self.rng_state)
+            for generator, state in self.rng_states:
+                generator.set_state(state)
             return self.function(*args)
 
 

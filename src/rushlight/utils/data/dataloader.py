@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from typing import Any, Generic
 
+import rushlight
 from rushlight import Generator
 from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._utils.fetch import EndOfData, Fetcher
+from rushlight.utils.data._utils.pin_memory import pin_memory
 from rushlight.utils.data._utils.worker import get_worker_info
 from rushlight.utils.data.dataset import Dataset, IterableDataset, T_co
 from rushlight.utils.data.sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler, batch_count, draw_seed
@@ -167,7 +169,8 @@ class _BaseDataLoaderIter:
     """One pass over a loader."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        if loader.pin_memory:
+        self._pins = loader.pin_memory and rushlight.cuda.is_available()
+        if loader.pin_memory and not self._pins:
             warnings.warn("pin_memory=True has no effect, because there is no accelerator to copy to", stacklevel=2)
         self._index_sampler = loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
@@ -188,7 +191,7 @@ class _BaseDataLoaderIter:
     def __next__(self) -> Any:
         if (batch := self._next_data()) is EndOfData:
             raise StopIteration
-        return batch
+        return pin_memory(batch) if self._pins else batch
 
     def __len__(self) -> int:
         return len(self._index_sampler)

@@ -1,0 +1,185 @@
+"""Kernels that treat each element alone: formulas, copies, fills, ranges and the optimizers' steps."""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from rushlight import _core
+from rushlight.cuda import geometry
+from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, planned
+from rushlight.cuda.programs import Launch, for_threads, source_of
+from rushlight.cuda.sources import pointwise_unit
+from rushlight.declare import DType, Tensor, ops
+from rushlight.declare.declaration import Declaration
+
+# As in kernels/elementwise.cuh.
+_INTEGER, _INEXACT, _NONE = range(len(CODES), len(CODES) + 3)
+
+
+class _Plan(NamedTuple):
+    launch: Launch
+    conversions: list[tuple[int, Callable[[Any], Any]]]  # for the few values that cannot be packed as they come
+
+
+def _checked_integer(number: int) -> int:
+    if not -(2**63) <= number < 2**63:
+        raise OverflowError(f"the integer {number} does not fit in 64 bits")
+    return number
+
+
+def _complex_bytes(number: complex) -> bytes:
+    return struct.pack("2d", number.real, number.imag)
+
+
+def _plan(index: int, source: str, name: str, exact: bool, forms: Sequence[Any], slots: int, choice: int = 0) -> _Plan:
+    """`forms` has the form of each tensor, the first of which has the whole shape, and the type of anything else."""
+    layout, types, strides = "", [], []
+    shape, conversions = forms[0][1], list[tuple[int, Callable[[Any], Any]]]()
+    for slot, form in enumerate(forms):
+        if isinstance(form, tuple):
+            field, code = "P8x", CODES[form[0]]
+        elif form is type(None):
+            field, code = "?15x", _NONE
+        elif issubclass(form, complex):
+            field, code = "16s", _INEXACT
+            conversions.append((slot, _complex_bytes))
+        elif issubclass(form, float) or not exact:
+            field, code = "d8x", _INEXACT
+        else:
+            field, code = "q8x", _INTEGER
+            conversions.append((slot, _checked_integer))
+        layout += field
+        types.append(code)
+        strides.append(geometry.byte_strides(form, shape) if isinstance(form, tuple) else [0] * len(shape))
+    unused = slots - len(forms)
+    axes = geometry.in_memory_order(list(zip(shape, *strides, *[[0] * len(shape)] * unused, strict=True)))
+    fixed = geometry.words(*types, *[_NONE] * unused, choice), geometry.quads(index, axes, slots)
+    grid = for_threads(geometry.quad_count(axes))
+    return _Plan(Launch(index, source, name, *grid, f"{layout}{16 * unused}x", *fixed), conversions)
+
+
+def _run(planner: Callable[..., _Plan], first: Any, second: Any, arguments: Sequence[Any]) -> None:
+    forms: list[Any] = []
+    values = []
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            forms.append((argument.dtype, argument.shape, argument.stride()))
+            values.append(argument.data_ptr())
+        else:
+            forms.append(type(argument))
+            values.append(argument)
+    launch, conversions = planner(first, second, arguments[0].get_device(), *forms)
+    for slot, convert in conversions:
+        values[slot] = convert(values[slot])
+    launch(*values)
+
+
+@planned
+def _plan_written(file: str, name: str, index: int, *forms: Any) -> _Plan:
+    return _plan(index, source_of(file), name, True, forms, len(forms))
+
+
+def run(file: str, name: str, *arguments: Any) -> None:
+    """Launches a hand-written kernel whose struct is `Elementwise`."""
+    _run(_plan_written, file, name, arguments)
+
+
+def _rounded(dtype: DType, number: Any) -> Any:
+    return ops.tensor(number, dtype=dtype, device=_core.cpu).item()
+
+
+@planned
+def _plan_formula(declaration: Declaration, dtype: DType, index: int, *forms: Any) -> _Plan:
+    compute = COMPUTE_TYPES[dtype]
+    unit = pointwise_unit(declaration.function.__module__, compute.name)
+    exact = not (dtype.is_floating_point or dtype.is_complex)
+    # A number keeps its precision beside a tensor of a narrower dtype, except in a comparison.
+    rounds = declaration.result == "bool" and not exact and compute is not dtype
+    earlier: list[tuple[int, Callable[[Any], Any]]] = []
+    packed = list(forms)
+    for slot, parameter in enumerate(declaration.signature().parameters, 1):
+        if forms[slot] is str:
+            earlier.append((slot, parameter.detail.index))
+            packed[slot] = int
+        elif rounds and parameter.holds_tensors and not isinstance(forms[slot], tuple):
+            earlier.append((slot, functools.partial(_rounded, dtype)))
+            packed[slot] = complex if dtype.is_complex else float
+    choice = unit.formulas.index(declaration.name)
+    launch, conversions = _plan(index, unit.source, unit.name, exact, packed, unit.slots, choice)
+    return _Plan(launch, earlier + conversions)
+
+
+def pointwise(declaration: Declaration, dtype: DType, *arguments: Any) -> None:
+    _run(_plan_formula, declaration, dtype, arguments)
+
+
+_COPIES = {dtype: f"copy_{compute.name}" for dtype, compute in COMPUTE_TYPES.items()}
+
+
+def copy(to: Tensor, source: Tensor) -> None:
+    name = "copy_bits" if to.dtype is source.dtype else _COPIES[source.dtype]
+    _run(_plan_written, "copy.cu", name, (to, source))
+
+
+def fill(tensor: Tensor, number: Any) -> None:
+    _run(_plan_written, "copy.cu", _COPIES[tensor.dtype], (tensor, number))
+
+
+def fill_range(out: Tensor, origin: Any, step: Any, first: int) -> None:
+    line = out.view(-1) if out.is_contiguous() else out.new_empty(out.numel())
+    if out.is_floating_point() or out.is_complex():
+        run("copy.cu", "range_complex128", line, complex(origin), complex(step), first)
+    else:
+        run("copy.cu", "range_int64", line, int(origin), int(step), first)
+    if not out.is_contiguous():
+        copy(out, line.view(out.shape))
+
+
+def _step(name: str, param: Tensor, *arguments: Any) -> None:
+    for other in arguments:
+        if isinstance(other, Tensor) and (other.shape != param.shape or other.device is not param.device):
+            raise RuntimeError(
+                f"a parameter of shape {list(param.shape)} on {param.device} needs a gradient and state like it, "
+                f"got shape {list(other.shape)} on {other.device}"
+            )
+    run("steps.cu", f"{name}_{COMPUTE_TYPES[param.dtype].name}", param, *arguments)
+
+
+def sgd_step(
+    param: Tensor,
+    grad: Tensor,
+    velocity: Tensor | None,
+    lr: float,
+    momentum: float,
+    dampening: float,
+    weight_decay: float,
+    nesterov: bool,
+    maximize: bool,
+) -> None:
+    descent = grad, -1.0 if maximize else 1.0, weight_decay, lr
+    _step("sgd_step", param, *descent, velocity, momentum, 1 - dampening, momentum if nesterov else 0.0)
+
+
+def adam_step(
+    param: Tensor,
+    grad: Tensor,
+    mean: Tensor,
+    square: Tensor,
+    peak: Tensor | None,
+    step: Tensor,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    decoupled: bool,
+    maximize: bool,
+) -> None:
+    count = step.add_(1).item()  # it stays on the CPU
+    descent = grad, -1.0 if maximize else 1.0, 0.0 if decoupled else weight_decay, lr / (1 - beta1**count)
+    shrink, unbias = 1 - lr * weight_decay if decoupled else 1.0, 1 / math.sqrt(1 - beta2**count)
+    _step("adam_step", param, *descent, mean, square, peak, 1 - beta1, beta2, 1 - beta2, shrink, unbias, eps)

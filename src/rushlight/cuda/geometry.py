@@ -1,0 +1,97 @@
+"""Shapes and strides as the structs of `kernels/quads.cuh`, and dtypes as kernels know them."""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from rushlight import _core
+from rushlight.cuda.context import gpu_at
+from rushlight.cuda.programs import ceil_div
+from rushlight.cuda.transfers import upload_bytes
+from rushlight.declare import DType, Ints, Tensor
+from rushlight.tensors.dtypes import BUILT_IN
+
+Form: TypeAlias = tuple[DType, Ints, Ints]  # a tensor's dtype, shape and strides: all that a launch is planned from
+Axis: TypeAlias = tuple[int, ...]  # a size, and then a stride in bytes for each tensor
+
+CODES = {dtype: code for code, dtype in enumerate(BUILT_IN)}
+_NEAR_AXES = 4
+
+# Launches are planned once for each geometry, and this many of each kind are remembered.
+planned = functools.lru_cache(4096)
+
+
+def _compute_type(dtype: DType) -> DType:
+    if dtype.is_floating_point:
+        return _core.promote_types(dtype, _core.float32)
+    return _core.complex128 if dtype.is_complex else dtype if dtype is _core.bool else _core.int64
+
+
+COMPUTE_TYPES = {dtype: _compute_type(dtype) for dtype in BUILT_IN}
+
+
+def form_of(tensor: Tensor) -> Form:
+    return tensor.dtype, tensor.shape, tensor.stride()
+
+
+def array(tensor: Tensor | None) -> tuple[int, int]:
+    """The fields of an `Array`, whose layout is "Pq"."""
+    return (0, 0) if tensor is None else (tensor.data_ptr(), CODES[tensor.dtype])
+
+
+def words(*numbers: int) -> bytes:
+    return struct.pack(f"{len(numbers)}q", *numbers)
+
+
+def byte_strides(form: Form, shape: Ints | None = None) -> list[int]:
+    """A tensor's strides in bytes, once it is broadcast to `shape`."""
+    dtype, sizes, strides = form
+    own = [0 if size == 1 else stride * dtype.itemsize for size, stride in zip(sizes, strides, strict=True)]
+    return [0] * (len(shape or sizes) - len(sizes)) + own
+
+
+def merged(axes: Sequence[Axis]) -> list[Axis]:
+    """The fewest axes, innermost first, that visit the same offsets in the same order."""
+    result: list[Axis] = []
+    for size, *strides in axes:
+        if result and strides == [result[-1][0] * inner for inner in result[-1][1:]]:
+            result[-1] = (result[-1][0] * size, *result[-1][1:])
+        elif size != 1:
+            result.append((size, *strides))
+    return result
+
+
+def in_memory_order(axes: Sequence[Axis], leader: int = 0) -> list[Axis]:
+    """The same, for work that may go in any order: that of one of the tensors, so that neighbours stay together."""
+    return merged(sorted(axes, key=lambda axis: axis[1 + leader] or math.inf))
+
+
+class _WithFarAxes(bytes):
+    memory: _core.UntypedStorage
+
+
+def walk(index: int, axes: Sequence[Axis], tensors: int, before: bytes = b"") -> bytes:
+    """A `Walk` for the GPU of that number."""
+    near, far = (b"".join(words(*axis) for axis in part) for part in (axes[:_NEAR_AXES], axes[_NEAR_AXES:]))
+    count, near = math.prod(axis[0] for axis in axes), near.ljust(8 * _NEAR_AXES * (1 + tensors), b"\0")
+    if not far:
+        return before + words(count, 0) + near
+    memory = _core.UntypedStorage(len(far), device=gpu_at(index).device)
+    upload_bytes(gpu_at(index), memory.data_ptr(), far, len(far))
+    packed = _WithFarAxes(before + words(count, memory.data_ptr()) + near)
+    packed.memory = memory
+    return packed
+
+
+def quad_count(axes: Sequence[Axis]) -> int:
+    return ceil_div(axes[0][0], 4) * math.prod(axis[0] for axis in axes[1:]) if axes else 1
+
+
+def quads(index: int, axes: Sequence[Axis], tensors: int) -> bytes:
+    """The same as `Quads`."""
+    length, *steps = axes[0] if axes else (1, *[0] * tensors)
+    return walk(index, axes[1:], tensors, words(quad_count(axes), length, ceil_div(length, 4), *steps))
