@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CMAKE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find csrc benchmarks -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo build test bench lint format sanitize clean
+.PHONY: demo build test bench lint format sanitize sanitize-all sanitize-threads platforms clean
 
 demo: build
 	$(BIN)/python -m rushlight examples/train_gpt.py
@@ -38,18 +38,20 @@ format: .venv/has-lint
 	ruff format .
 	clang-format -i $(CXX_FILES)
 
-# The core's tests under AddressSanitizer and UBSan, on a copy of the package built for the baseline instruction set.
+# Under AddressSanitizer and UBSan: the core's tests, and then every test.
 sanitize: .venv/has-test
-	$(CMAKE) -S . -B build/sanitize -DRUSHLIGHT_SANITIZE=ON -DRUSHLIGHT_ISAS=baseline
-	cmake --build build/sanitize
-	rm -rf build/sanitize/site && mkdir build/sanitize/site && cp -R src/rushlight build/sanitize/site
-	rm -f build/sanitize/site/rushlight/*.so
-	cmake --install build/sanitize --prefix build/sanitize/site > /dev/null
-	$(BIN)/python -m compileall -q build/sanitize/site
-	PYTHONPATH=$(CURDIR)/build/sanitize/site PYTHONMALLOC=malloc \
-	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	  $(BIN)/python -m pytest -q -n auto -m core --capture=sys
+	.ci/variant sanitize
+
+sanitize-all: .venv/has-vision
+	.ci/variant sanitize -n auto
+
+# The threaded tests under ThreadSanitizer.
+sanitize-threads: .venv/has-test
+	.ci/variant threads -m threaded tests/test_thread_pool.py tests/test_endurance.py
+
+# Other compilers, Pythons and processors. The script says what each needs.
+platforms: .venv/has-test
+	for name in clang python3.12 python3.13 aarch64 no-avx; do .ci/variant $$name || exit; done
 
 clean:
 	rm -rf build src/rushlight/*.so

@@ -1,11 +1,17 @@
 """Settings shared by every test."""
 
+import os
 import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import rushlight
+
 pytest.register_assert_rewrite("tests.support")
+
+# A run that is meant for another build, such as the sanitizers', must not get the checkout's instead.
+assert rushlight.__file__.startswith(os.environ.get("EXPECTED_PACKAGE", "")), rushlight.__file__
 
 # A shell ignores Ctrl-C for its background jobs, and the tests of interruption would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
