@@ -1,12 +1,13 @@
 # Each target sets up what it needs in .venv. Only test, bench and sanitize install PyTorch.
 PYTHON ?= python3
+SEED ?= 1
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CMAKE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find csrc benchmarks -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo build test bench lint format sanitize sanitize-all sanitize-threads platforms clean
+.PHONY: demo build test bench lint format sanitize sanitize-all sanitize-threads fuzz soak platforms clean
 
 demo: build
 	$(BIN)/python -m rushlight examples/train_gpt.py
@@ -47,7 +48,15 @@ sanitize-all: .venv/has-vision
 
 # The threaded tests under ThreadSanitizer.
 sanitize-threads: .venv/has-test
-	.ci/variant threads -m threaded tests/test_thread_pool.py tests/test_endurance.py
+	.ci/variant threads -m threaded $$(grep -l mark.threaded tests/test_*.py)
+
+# Long rounds of what `make test` runs briefly.
+fuzz: build .venv/has-test
+	$(BIN)/python -m tests.fuzzing 10000 $(SEED)
+	$(BIN)/python -m tests.wrong_calls $(SEED) 1000
+
+soak: build .venv/has-test
+	SOAK=1 $(BIN)/python -m pytest -q -s tests/test_endurance.py
 
 # Other compilers, Pythons and processors. The script says what each needs.
 platforms: .venv/has-test

@@ -219,6 +219,7 @@ def test_the_allocator_reuses_blocks_within_its_bound():
     assert _core.allocator_statistics()[2] == 0
 
 
+@pytest.mark.threaded
 def test_threads_share_a_leaf_but_not_their_modes():
     weight = rushlight.ones(100_000, requires_grad=True)
 
@@ -231,6 +232,7 @@ def test_threads_share_a_leaf_but_not_their_modes():
     assert (weight.grad == 250).all()
 
 
+@pytest.mark.threaded
 def test_another_thread_cannot_pull_memory_from_under_a_kernel():
     x, done = rushlight.ones(400_000), threading.Event()
 

@@ -11,7 +11,7 @@ import pytest
 import rushlight
 from tests.support import forced_threads
 
-pytestmark = pytest.mark.core
+pytestmark = [pytest.mark.core, pytest.mark.threaded]
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets the affinity")
 
 PRELUDE = """

@@ -77,8 +77,9 @@ def load(
     if mmap and not files.is_path(f):
         raise ValueError(f"mmap=True needs a path, got {type(f).__name__}")
     restricted = pickle_module is None if weights_only is None else weights_only
-    unpickle = unpickler.choose(get_safe_globals() if restricted else None, pickle_module, pickle_load_args)
+    allowed = get_safe_globals() if restricted else None
     with files.reading(f) as source:
+        unpickle = unpickler.choose(allowed, pickle_module, pickle_load_args, source.end - source.start)
         if source.head.startswith(archive.SIGNATURE):
             return archive.read(source, unpickle, map_location, mapped=bool(mmap))
         if not legacy.recognises(source.head):

@@ -22,9 +22,11 @@ ALIGNMENT = 64
 # The signature, and the lengths of the name and the extra field that follow it.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _PADDING_HEADER = struct.Struct("<2sH")
+_ENCRYPTED = 1
 _ZIP64_BYTES = 20  # the extra field that holds a large entry's two sizes
-# No deflated data expands by more than this, so a larger claim is refused before memory is taken for it.
-_MOST_EXPANSION = 1032
+# Nothing that saves checkpoints compresses them, but people zip them again. They may then unpack to this many times
+# the file's length, and some bytes more. A byte of pickle costs far more than one of data.
+MOST_EXPANSION, FREE_DATA_BYTES, FREE_PICKLE_BYTES = 10, 1 << 26, 1 << 18
 
 
 def write(sink: Sink, folder: str, pickled: Pickled) -> None:
@@ -84,6 +86,12 @@ class _Archive:
             raise source.damaged("its zip directory does not describe the archive that it starts with")
         if sum(entry.compress_size for entry in everything) > source.end - source.start:
             raise source.damaged("its entries claim more bytes than it has")
+        pickles = [entry for entry in everything if entry.filename.endswith(".pkl")]
+        for entries, free in ((everything, FREE_DATA_BYTES), (pickles, FREE_PICKLE_BYTES)):
+            if sum(entry.file_size for entry in entries) > MOST_EXPANSION * (source.end - source.start) + free:
+                raise source.damaged(
+                    f"it claims to unpack to over {MOST_EXPANSION} times its length. If it does, zip it with -0"
+                )
         folder = self._find_folder([entry.filename for entry in everything])
         self.entries = {
             entry.filename[len(folder) :]: entry for entry in everything if entry.filename.startswith(folder)
@@ -112,8 +120,10 @@ class _Archive:
         if name not in self.entries:
             raise self.source.damaged(f"it has no entry {name}")
         entry = self.entries[name]
-        expansion = 1 if entry.compress_type == zipfile.ZIP_STORED else _MOST_EXPANSION
-        if entry.file_size > entry.compress_size * expansion:
+        # Python unpacks the other methods without a limit on the size of one piece.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & _ENCRYPTED:
+            raise self.source.damaged(f"{name} is encrypted, or compressed by another method than deflate")
+        if entry.compress_type == zipfile.ZIP_STORED and entry.file_size > entry.compress_size:
             raise self.source.damaged(f"{name} claims more bytes than it can hold")
         return entry
 

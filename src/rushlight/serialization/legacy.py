@@ -54,9 +54,9 @@ def read(source: Source, unpickle: Unpickle, map_location: MapLocation) -> Any:
         _, version, _, result, keys = (unpickle(stream, storages.persistent_load) for _ in range(5))  # type: ignore[arg-type]
     finally:
         waiting_checks.reset(token)
-    if version != VERSION:
-        raise BadCheckpoint(f"{source.name} is in version {version} of the older format; only {VERSION} is known")
-    if not isinstance(keys, list) or sorted(keys, key=str) != sorted(storages.unfilled):
+    if type(version) is not int or version != VERSION:
+        raise BadCheckpoint(f"{source.name} is not in version {VERSION} of the older format, the only one known")
+    if type(keys) is not list or any(type(key) is not str for key in keys) or sorted(keys) != sorted(storages.unfilled):
         raise source.damaged("its list of storages is not what its tensors use")
     for key in keys:
         storages.fill(key)

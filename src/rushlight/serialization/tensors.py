@@ -16,6 +16,7 @@ from typing import Any
 import rushlight
 from rushlight import Tensor, UntypedStorage
 from rushlight.declare import ops
+from rushlight.serialization import budget
 from rushlight.tensors import layouts
 from rushlight.tensors.subclasses import is_wrapper
 from rushlight.tensors.typed_storages import TypedStorage
@@ -126,11 +127,25 @@ def rebuild_untyped_tensor(
     bits: dict[str, bool] | None = None,
 ) -> Tensor:
     """A tensor of `dtype` over a storage."""
+    _require_integers(size, stride, [offset])
     storage = storage.untyped()
     tensor = rushlight.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, size, stride)
     if bits:
         tensor = _with_bits(tensor, conj=bits.get("conj", False), neg=bits.get("neg", False))
     return tensor.requires_grad_(requires_grad)
+
+
+def _require(value: Any, kind: Any, role: str) -> None:
+    """A tensor of a few bytes may have 2**60 elements, so it must never be iterated or printed in another's place."""
+    if not isinstance(value, kind):
+        raise pickle.UnpicklingError(f"expected {role}, got {type(value).__name__}")
+
+
+def _require_integers(*sequences: Any) -> None:
+    for sequence in sequences:
+        _require(sequence, tuple | list, "a shape or strides")
+        for item in sequence:
+            _require(item, int, "an integer")
 
 
 def _with_bits(tensor: Tensor, *, conj: bool, neg: bool) -> Tensor:
@@ -142,6 +157,7 @@ def rebuild_meta_tensor(
     dtype: rushlight.dtype, size: Sequence[int], stride: Sequence[int], requires_grad: bool
 ) -> Tensor:
     """A tensor with no data."""
+    _require_integers(size, stride)
     return rushlight.empty_strided(size, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
 
 
@@ -149,6 +165,7 @@ def rebuild_in_layout(
     name: str, size: Sequence[int], values: Tensor, structure: dict[str, Tensor], requires_grad: bool
 ) -> Tensor:
     """A tensor of an added layout, which checks the parts as it would any others."""
+    _require(name, str, "the name of a layout")
     if name not in layouts.definitions:
         raise pickle.UnpicklingError(f"the layout {name} has not been defined")
     return _assembled(layouts.definitions[name], size, values, structure).requires_grad_(requires_grad)
@@ -159,8 +176,8 @@ def rebuild_sparse(layout: rushlight.layout, parts: Sequence[Any]) -> Tensor:
     from rushlight.sparse.layouts import definition, pattern_of
     from rushlight.sparse.patterns import COMPRESSED_NAMES
 
-    if not isinstance(layout, rushlight.layout):
-        raise pickle.UnpicklingError(f"expected a layout, got {type(layout).__name__}")
+    _require(layout, rushlight.layout, "a layout")
+    _require(parts, tuple | list, "the parts of a sparse tensor")
     names = COMPRESSED_NAMES.get(layout.name, ("indices",))
     values, size, *flag = parts[len(names) :]
     tensor = _assembled(definition(layout), size, values, dict(zip(names, parts, strict=False)))
@@ -181,12 +198,15 @@ def _when_filled(check: Callable[[], None]) -> None:
 
 
 def _assembled(definition: Any, size: Sequence[int], values: Tensor, structure: dict[str, Tensor]) -> Tensor:
+    _require_integers(size)
     for part in (values, *structure.values()):
         if not isinstance(part, Tensor) or part.layout is not rushlight.strided or part.device is not values.device:
             raise pickle.UnpicklingError("expected the parts of a tensor to be strided tensors on one device")
     # A few bytes, expanded, must not cost hours of checking.
     if any(part.numel() > max(part.untyped_storage().nbytes(), 2**24) for part in structure.values()):
         raise pickle.UnpicklingError("a tensor's indices are far more than the file stores")
+    if allowance := budget.running.get():
+        allowance.spend_on_items(sum(part.numel() for part in structure.values()))
     _when_filled(lambda: definition.check(tuple(size), values, **structure))
     return definition.assemble(size, values.detach(), structure)
 
@@ -203,7 +223,10 @@ def rebuild_wrapper(
 ) -> Tensor:
     """A wrapper tensor, as yet without the attributes that hold its data."""
     if not (isinstance(kind, type) and issubclass(kind, Tensor)):
-        raise pickle.UnpicklingError(f"expected a subclass of Tensor, got {kind!r}")
+        raise pickle.UnpicklingError(f"expected a subclass of Tensor, got {type(kind).__name__}")
+    _require_integers(size, stride, [offset])
+    _require(device, rushlight.device, "a device")
+    _require(layout, rushlight.layout, "a layout")
     return Tensor._make_wrapper_subclass(
         kind, size, stride, offset, dtype=dtype, layout=layout, device=device, requires_grad=requires_grad
     )
@@ -223,7 +246,8 @@ def rebuild_from_type(rebuild: Callable[..., Tensor], kind: type[Tensor], argume
     """A tensor of a subclass, or one with attributes."""
     known = (rebuild_tensor, rebuild_untyped_tensor, rebuild_meta_tensor, rebuild_wrapper)
     if rebuild not in (*known, rebuild_in_layout, rebuild_sparse) or not issubclass(kind, Tensor):
-        raise pickle.UnpicklingError(f"expected the parts of a tensor, got {rebuild!r} and {kind!r}")
+        raise pickle.UnpicklingError("expected the parts of a tensor: a function that rebuilds one, and its class")
+    _require(arguments, tuple, "the arguments that rebuild a tensor")
     return _set_attributes(_as_kind(rebuild(*arguments), kind), attributes)
 
 
@@ -237,6 +261,8 @@ def _set_attributes(tensor: Tensor, state: Any) -> Tensor:
         tensor.__setstate__(state)  # type: ignore[attr-defined]
         return tensor
     attributes, slots = state if isinstance(state, tuple) else (state, None)
+    for named in (attributes, slots):
+        _require(named, dict | None, "a tensor's attributes")
     vars(tensor).update(attributes or {})
     for name, value in (slots or {}).items():
         if hasattr(Tensor, name):

@@ -6,11 +6,11 @@ import codecs
 import pickle
 import struct
 from collections import Counter, OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import IO, Any, ClassVar, NoReturn
 
 import rushlight
-from rushlight.serialization import SafeGlobal, names
+from rushlight.serialization import SafeGlobal, budget, names
 from rushlight.serialization.files import BadCheckpoint
 from rushlight.torch_version import TorchVersion
 
@@ -32,21 +32,25 @@ _PLAIN_DATA: dict[names.Name, tuple[Any, tuple[type, ...]]] = {
     ("builtins", "bytes"): (bytes, ()),
     ("builtins", "bytearray"): (bytearray, (bytes, str)),
     ("_codecs", "encode"): (codecs.encode, (str,)),
+    ("torch", "device"): (rushlight.device, (str, int)),
     ("torch", "Size"): (rushlight.Size, (tuple, list)),
     ("torch.torch_version", "TorchVersion"): (TorchVersion, (str,)),
 }
 
 
-def choose(safe_globals: list[SafeGlobal] | None, pickle_module: Any, options: dict[str, Any]) -> Unpickle:
+def choose(
+    safe_globals: list[SafeGlobal] | None, pickle_module: Any, options: dict[str, Any], file_bytes: int
+) -> Unpickle:
     """The restricted unpickler if `safe_globals` is a list, and otherwise that of `pickle_module`."""
     options = {"encoding": "utf-8", **options}
+    allowance = budget.Budget(file_bytes)
 
     def unpickle(stream: IO[bytes], persistent_load: Callable[[Any], Any]) -> Any:
         if safe_globals is None:
             kind = type("Unpickler", (_Translating, (pickle_module or pickle).Unpickler), {})
             unpickler = kind(stream, **options)
         else:
-            unpickler = _Restricted(stream, safe_globals, **options)
+            unpickler = _Restricted(stream, safe_globals, allowance, **options)
         unpickler.persistent_load = persistent_load
         return unpickler.load()
 
@@ -101,18 +105,24 @@ def _measuring(opcode: bytes) -> Callable[[Any], None]:
 class _Restricted(_Base):
     """Finds only listed names, calls only those, and changes only containers and instances of allowed classes."""
 
-    def __init__(self, stream: IO[bytes], safe_globals: list[SafeGlobal], **options: Any) -> None:
+    def __init__(
+        self, stream: IO[bytes], safe_globals: list[SafeGlobal], allowance: budget.Budget, **options: Any
+    ) -> None:
         super().__init__(stream, **options)
+        self.budget = allowance
         self.allowed = {_dotted_name(entry): entry[0] if isinstance(entry, tuple) else entry for entry in safe_globals}
         self.tuple_depths: dict[int, int] = {}
         # By identity: what has been found and may be called, with the types of its arguments if they are limited.
         self.callables: dict[int, tuple[type, ...] | None] = {}
 
     def load(self) -> Any:
+        token = budget.running.set(self.budget)
         try:
             return super().load()
         except (LookupError, ValueError, TypeError, AttributeError, OverflowError, EOFError, struct.error) as error:
             raise BadCheckpoint(f"the checkpoint is damaged, or does not fit its classes: {error!r}") from error
+        finally:
+            budget.running.reset(token)
 
     def find_class(self, module: str, name: str) -> Any:
         module = "builtins" if module == "__builtin__" else module
@@ -136,19 +146,26 @@ class _Restricted(_Base):
     def check_call(self, function: Any, arguments: Any) -> None:
         if id(function) not in self.callables or type(arguments) is not tuple:
             _refuse(f"calls a {type(function).__name__} that is not allowed")
+        self.budget.spend_on_copying(arguments, 2)
         types = self.callables[id(function)]
         if types is None:
             return
         is_odd_codec = function in (codecs.encode, bytearray) and arguments[1:] not in ((), ("latin1",), ("latin-1",))
         if is_odd_codec or any(type(argument) not in types for argument in arguments):
             _refuse(f"calls {function.__name__} in a way that pickling does not")
+        for items in arguments if function in _CONTAINERS else ():
+            if function is OrderedDict and not all(type(pair) in (list, tuple) for pair in items):
+                _refuse("calls OrderedDict with something other than pairs")
+            self.budget.spend_on_keys((pair[0] for pair in items) if function is OrderedDict else items)
 
-    def check_container(self, target: object) -> None:
+    def check_container(self, target: object, keys: Iterable[Any] = ()) -> None:
+        self.budget.spend_on_keys(keys)
         if type(target) not in _CONTAINERS and not self.is_allowed_instance(target):
             _refuse(f"adds items to a {type(target).__name__}")
 
     def check_state(self) -> None:
         target, state = self.stack[-2:]
+        self.budget.spend_on_copying(state, 1)
         # A state dict carries attributes, such as `_metadata`; none may hide a method.
         is_state_dict = type(target) is OrderedDict and type(state) is dict and state.keys().isdisjoint(dir(target))
         if not (is_state_dict or self.is_allowed_instance(target)):
@@ -179,10 +196,13 @@ class _Restricted(_Base):
                 pickle.NEWOBJ: lambda self: self.check_call(*self.stack[-2:]),
                 pickle.BUILD: check_state,
                 pickle.APPEND: lambda self: self.check_container(self.stack[-2]),
-                pickle.SETITEM: lambda self: self.check_container(self.stack[-3]),
+                pickle.SETITEM: lambda self: self.check_container(self.stack[-3], self.stack[-2:-1]),
                 pickle.APPENDS: lambda self: self.check_container(self.metastack[-1][-1]),
-                pickle.SETITEMS: lambda self: self.check_container(self.metastack[-1][-1]),
-                pickle.ADDITEMS: lambda self: self.check_container(self.metastack[-1][-1]),
+                pickle.SETITEMS: lambda self: self.check_container(self.metastack[-1][-1], self.stack[::2]),
+                pickle.ADDITEMS: lambda self: self.check_container(self.metastack[-1][-1], self.stack),
+                pickle.DICT: lambda self: self.budget.spend_on_keys(self.stack[::2]),
+                pickle.FROZENSET: lambda self: self.budget.spend_on_keys(self.stack),
+                pickle.BINPERSID: lambda self: self.budget.spend_on_copying(self.stack[-1], 1),
             }.items()
         },
         pickle.BYTEARRAY8[0]: load_bytearray,
