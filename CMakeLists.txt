@@ -82,6 +82,10 @@ foreach(isa ${RUSHLIGHT_ISAS})
   install(TARGETS _cpu_${isa} DESTINATION rushlight)
 endforeach()
 
+# The source that `explain` points to.
+install(FILES ${loop_files} DESTINATION rushlight/sources/loops)
+install(DIRECTORY csrc/cpu csrc/rules DESTINATION rushlight/sources FILES_MATCHING PATTERN "*.cpp")
+
 # What users' own kernels are compiled against, with the flags above.
 install(FILES csrc/rushlight.h DESTINATION rushlight/include)
 install(FILES csrc/core/backend.h csrc/core/error.h csrc/core/scalar_type.h csrc/core/small_vector.h

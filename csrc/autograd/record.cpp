@@ -76,6 +76,7 @@ Recording::Recording(Call& call) : node(new_node(node_type_of(call.op))) {
   for (size_t i = 0; i < op.derivatives.size(); ++i)
     for (int target : op.derivatives[i].targets) active |= (linked >> target & 1) << i;
 
+  note_origin(node);
   node->saved.resize(op.captures.size());
   for (int slot = 0; slot < std::ssize(op.captures); ++slot) {
     const auto [kind, index, users] = op.captures[slot];
@@ -88,7 +89,6 @@ Recording::Recording(Call& call) : node(new_node(node_type_of(call.op))) {
     else
       save_argument(node, slot, argument, call);
   }
-  note_origin(node);
 }
 
 void Recording::finish(Call& call, Ref& result) {

@@ -49,6 +49,7 @@ _LAZY = {
         ".amp.autocast_mode",
     ),
     "compile": ".compiler",
+    "explain": ".explaining",
     **dict.fromkeys(
         (
             "are_deterministic_algorithms_enabled",

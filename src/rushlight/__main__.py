@@ -10,7 +10,7 @@ import os
 import sys
 
 import rushlight
-from rushlight.compat import PYTORCH_VERSION, SITE_FOLDER
+from rushlight.compat import PYTORCH_VERSION, python_path
 from rushlight.rank_variables import launch_variables
 
 USAGE = """\
@@ -18,7 +18,7 @@ usage: python -m rushlight program.py [args]
        python -m rushlight -m module [args]
        python -m rushlight -c code [args]
        python -m rushlight launch --nproc-per-node N program.py [args]
-       python -m rushlight link | unlink | info
+       python -m rushlight explain | ops | link | unlink | info
 
 Runs a program whose `import torch` gets rushlight, as do its child processes.
 With no arguments, starts an interactive Python. Python's own options, such as -u and -i, go before -m rushlight.
@@ -50,8 +50,7 @@ def launch(arguments: list[str], options: list[str]) -> None:
         sys.exit(2)
     if sys.flags.ignore_environment:
         sys.exit("rushlight: -E and -I hide PYTHONPATH, through which `import torch` finds rushlight; leave them out")
-    others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", SITE_FOLDER)]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([SITE_FOLDER, *others])}
+    environment = {**os.environ, "PYTHONPATH": python_path()}
     environment |= launch_variables(os.environ, rushlight.get_num_threads())
     os.execve(sys.executable, [sys.executable, *options, *arguments], environment)
 
@@ -70,7 +69,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] in (["run"], ["launch"], ["link"], ["unlink"], ["info"]):
+    if sys.argv[1:2] in (["run"], ["launch"], ["link"], ["unlink"], ["info"], ["explain"], ["ops"]):
         main()
     else:
         launch(sys.argv[1:], interpreter_options())

@@ -8,5 +8,11 @@ from rushlight.autograd.gradcheck import gradcheck, gradgradcheck
 from rushlight.lazy import submodule_loader
 
 __getattr__ = submodule_loader(
-    __name__, {"detect_anomaly": ".anomaly_mode", "set_detect_anomaly": ".anomaly_mode", "Variable": ".variable"}
+    __name__,
+    {
+        "detect_anomaly": ".anomaly_mode",
+        "set_detect_anomaly": ".anomaly_mode",
+        "Variable": ".variable",
+        "DeviceType": "rushlight.profiler.events",
+    },
 )

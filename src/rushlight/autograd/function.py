@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from rushlight import _core
-from rushlight.declare import Tensor, ops
+from rushlight.declare import Tensor, journal, ops
 
 
 class FunctionCtx(_core.Node):
@@ -146,6 +146,13 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, and records the call if an argument requires a gradient."""
+        if not journal.is_open():
+            return cls._run_forward(args, kwargs)
+        with journal.span(cls.__name__, tensors=args):
+            return cls._run_forward(args, kwargs)
+
+    @classmethod
+    def _run_forward(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         separate = cls.setup_context is not Function.setup_context
         if kwargs or separate:
             args = _positional(cls.forward, args, kwargs, takes_ctx=not separate)

@@ -15,6 +15,12 @@ PYTORCH_VERSION = "2.13.0+rushlight"
 SITE_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
 
 
+def python_path() -> str:
+    """The PYTHONPATH under which a process's `import torch` gives rushlight."""
+    others = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", SITE_FOLDER)]
+    return os.pathsep.join([SITE_FOLDER, *others])
+
+
 def install() -> None:
     """Make `import torch` give rushlight in this process. The launcher arranges the call."""
     if not any(isinstance(finder, AliasFinder) for finder in sys.meta_path):

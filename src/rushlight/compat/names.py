@@ -48,7 +48,6 @@ ABSENT = {
         "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask "
         "flex_attention",
     },
-    "the profiler": {"profiler": "ProfilerActivity profile schedule"},
     "probability distributions": {
         "distributions": "AffineTransform Independent NegativeBinomial StudentT TransformedDistribution",
         "distributions.relaxed_bernoulli": "RelaxedBernoulli",
@@ -95,8 +94,6 @@ ALIASES: dict[str, dict[str, str]] = {
         "_get_tracing_state": "compat.private:hint",
         "_log_api_usage_once": "compat.private:hint",
     },
-    "autograd.profiler": {"record_function": "compat.private:record_function"},
-    "profiler": {"record_function": "compat.private:record_function"},
     "distributed": {"GradBucket": "nn.parallel._reducer:GradBucket"},
     "distributed.distributed_c10d": {"_get_default_group": "distributed.groups:default_group"}
     | {name: f"distributed:{name}" for name in ("Backend", "ProcessGroup", "ReduceOp", "Work", "is_initialized")},

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,12 +51,6 @@ def hint(*args: object, **kwargs: object) -> None:
 def keep(*args: object, **kwargs: object) -> Callable[[Any], Any]:
     """A decorator, with any arguments, that prepares a function for an exporter and so changes nothing here."""
     return lambda function: function
-
-
-@contextlib.contextmanager
-def record_function(name: str, args: str | None = None) -> Iterator[None]:
-    """Labels a block, or a decorated function, for a profiler. With none running, that has no effect."""
-    yield
 
 
 def is_compile_supported(device_type: str) -> bool:

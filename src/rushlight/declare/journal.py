@@ -32,6 +32,7 @@ PAUSE = 15  # when the reader began to run, which it has just done
 NOTE = 16  # (text, facts), the tensors
 PLACE = 17  # where in the program the next span begins
 MARKS = 18  # (device, back end, the marks before and after the work of the innermost span)
+NAME = 19  # a parameter's or buffer's path, the tensor
 
 is_open = _core.journal_is_open
 clocks: dict[str, Any] = {}  # the back ends, by their type of device

@@ -12,7 +12,7 @@ from rushlight.declare.extending import supply
 from rushlight.declare.published import kernels
 
 _INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
-_python_cells: dict[tuple[str, str, _core.layout, _core.dtype | None], Callable[..., None]] = {}
+python_cells: dict[tuple[str, str, _core.layout, _core.dtype | None], Callable[..., None]] = {}
 
 # For a call whose cell is empty, each of these is offered `(kernel, device, dtype, args)`, and says whether it ran it.
 StandIn = Callable[[_core.Kernel, _core.device, _core.dtype, tuple[Any, ...]], bool]
@@ -48,12 +48,12 @@ def register_cell(
     It gets the kernel's arguments. A formula's kernel gets the output and then the operator's arguments.
     """
     vars(kernels).setdefault(name, _core.find_kernel(name))
-    _python_cells[name, device, layout, dtype] = body
+    python_cells[name, device, layout, dtype] = body
 
 
 def _describe_cells(kernel: _core.Kernel) -> str:
     cells = {("cpu", _core.strided): [dtype.name for dtype in kernel.cpu_dtypes]}
-    for name, device, layout, dtype in _python_cells:
+    for name, device, layout, dtype in python_cells:
         if name == kernel.name:
             cells.setdefault((device, layout), []).append(dtype.name if dtype else "any dtype")
     rows = [f"{device}, {layout.name}: {', '.join(dtypes)}" for (device, layout), dtypes in cells.items() if dtypes]
@@ -77,7 +77,7 @@ def _run_cell(
     kernel: _core.Kernel, device: _core.device, layout: _core.layout, dtype: _core.dtype, args: tuple[Any, ...]
 ) -> None:
     row = (kernel.name, device.name, layout)
-    body = _python_cells.get((*row, dtype)) or _python_cells.get((*row, None))
+    body = python_cells.get((*row, dtype)) or python_cells.get((*row, None))
     if body is not None:
         body(*args)
     elif not any(stand_in(kernel, device, dtype, args) for stand_in in stand_ins):

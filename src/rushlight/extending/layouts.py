@@ -132,6 +132,10 @@ class LayoutDefinition(abc.ABC):
 
         return register
 
+    def cell_for(self, declaration: Declaration) -> Cell | None:
+        """The function that serves an operator, if one does."""
+        return self._cells.get(declaration.name) or self._cells.get(declaration.base_name)
+
     def _require_own(self, tensor: Tensor) -> None:
         if tensor.layout is not self.layout:
             raise RuntimeError(f"expected a tensor of the layout {self.layout}, got {tensor.layout}")
@@ -316,12 +320,12 @@ def _layouts_layer(operator: _core.Operator, values: tuple[Any, ...], destinatio
     items = [item for value in (*values, destination) for item in (value if isinstance(value, tuple) else (value,))]
     layouts = (item.layout if isinstance(item, Tensor) else item for item in items)
     involved = dict.fromkeys(layout.name for layout in layouts if isinstance(layout, _core.layout))
-    tables = [definitions[name]._cells for name in involved if name in definitions]
-    for table in tables if in_place else ():
-        cell = table.get(f"{declaration.base_name}_")
+    owners = [definitions[name] for name in involved if name in definitions]
+    for owner in owners if in_place else ():
+        cell = owner._cells.get(f"{declaration.base_name}_")
         if cell and _call(cell, declaration, values) is not NotImplemented:
             return destination
-    cells = [table.get(declaration.name) or table.get(declaration.base_name) for table in tables]
+    cells = [owner.cell_for(declaration) for owner in owners]
     if values and isinstance(values[0], Tensor) and values[0].layout is not _core.strided:
         cells.append(_CELLS_OF_EVERY_LAYOUT.get(declaration.name))
     for cell in filter(None, (*cells, declaration.decomposition)):

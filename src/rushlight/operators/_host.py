@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight.declare import Tensor
+from rushlight.declare import Tensor, journal
+
+
+def in_numpy(routine: str, input: Tensor) -> journal.span:
+    """Shows a block to `explain` and the profiler as a kernel."""
+    return journal.span(f"{routine} in NumPy", "kernel", device="cpu", dtype=input.dtype.name)
 
 
 def store_array(out: Tensor, array: Any) -> None:

@@ -16,7 +16,7 @@ from rushlight.declare import (
     primitive,
     wrap_dim,
 )
-from rushlight.operators._host import store_array
+from rushlight.operators._host import in_numpy, store_array
 
 
 def _by_numpy(name: str, input: Tensor, dim: int, count: int, length: int, scale: float) -> Tensor:
@@ -29,7 +29,7 @@ def _by_numpy(name: str, input: Tensor, dim: int, count: int, length: int, scale
         # Unless NumPy divides by the count, it works in double precision, which takes over twice as long.
         divides = input.dtype.to_real() is float32
         norm = "backward" if name.startswith("i") == divides else "forward"
-        with numpy.errstate(all="ignore"):
+        with numpy.errstate(all="ignore"), in_numpy(name, input):
             store_array(out, getattr(numpy.fft, name)(input.numpy(force=True), count, dim, norm))
         if (factor := scale * count if divides else scale) != 1:
             (ops.view_as_real(out) if out.is_complex() else out).mul_(factor)

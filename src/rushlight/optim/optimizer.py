@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
 from rushlight import Tensor
+from rushlight.declare import journal
 from rushlight.utils.hooks import RemovableHandle
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
@@ -56,17 +57,18 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         optimizer = args[0]
         optimizer._opt_called = True
         before, after = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
-        if not (before or after or _global_pre_hooks or _global_post_hooks):
+        if not (before or after or _global_pre_hooks or _global_post_hooks or journal.is_open()):
             return step(*args, **kwargs)
-        for hook in (*_global_pre_hooks.values(), *before.values()):
-            replacement = hook(optimizer, args, kwargs)
-            if isinstance(replacement, tuple) and len(replacement) == 2:
-                args, kwargs = replacement
-            elif replacement is not None:
-                raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), got {replacement!r}")
-        loss = step(*args, **kwargs)
-        for hook in (*after.values(), *_global_post_hooks.values()):
-            hook(optimizer, args, kwargs)
+        with journal.span(f"Optimizer.step#{type(optimizer).__name__}.step"):
+            for hook in (*_global_pre_hooks.values(), *before.values()):
+                replacement = hook(optimizer, args, kwargs)
+                if isinstance(replacement, tuple) and len(replacement) == 2:
+                    args, kwargs = replacement
+                elif replacement is not None:
+                    raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), got {replacement!r}")
+            loss = step(*args, **kwargs)
+            for hook in (*after.values(), *_global_post_hooks.values()):
+                hook(optimizer, args, kwargs)
         return loss
 
     vars(hooked_step)["hooked"] = True
@@ -143,6 +145,12 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop every parameter's gradient, or with `set_to_none=False` fill those that exist with zeros."""
+        if not journal.is_open():
+            return self._clear_gradients(set_to_none)
+        with journal.span(f"Optimizer.zero_grad#{type(self).__name__}.zero_grad"):
+            return self._clear_gradients(set_to_none)
+
+    def _clear_gradients(self, set_to_none: bool) -> None:
         for group in self.param_groups:
             for param in group["params"]:
                 if set_to_none:

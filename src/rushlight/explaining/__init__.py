@@ -1,0 +1,7 @@
+"""`rushlight.explain`: what each call did on every floor, as a tree, as data, as pictures and as a report."""
+
+from rushlight.explaining.explanation import Explanation, explain
+from rushlight.explaining.markup import Picture
+from rushlight.explaining.windows import windows
+
+__all__ = ["Explanation", "Picture", "explain", "windows"]

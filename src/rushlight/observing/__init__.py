@@ -1,0 +1,1 @@
+"""Reading the journal: what `explain`, the profiler and the FLOP counter share."""
