@@ -86,8 +86,8 @@ endforeach()
 install(FILES ${loop_files} DESTINATION rushlight/sources/loops)
 install(DIRECTORY csrc/cpu csrc/rules DESTINATION rushlight/sources FILES_MATCHING PATTERN "*.cpp")
 
-# What users' own kernels are compiled against, with the flags above.
-install(FILES csrc/rushlight.h DESTINATION rushlight/include)
+# What users' own kernels, and those of `compile`, are compiled against, with the flags above.
+install(FILES csrc/fused.h csrc/rushlight.h DESTINATION rushlight/include)
 install(FILES csrc/core/backend.h csrc/core/error.h csrc/core/scalar_type.h csrc/core/small_vector.h
   DESTINATION rushlight/include/core)
 install(FILES csrc/cpu/entry.h csrc/cpu/kernel.h csrc/cpu/maths.h csrc/cpu/odometer.h csrc/cpu/parallel.h

@@ -58,12 +58,10 @@ def test_answers_are_those_of_pytorch_without_a_gpu(question):
 
 
 def test_markers_leave_code_as_it_is():
-    jit, compiler = rushlight.jit, rushlight.compiler
-    bare = [jit.script, jit.export, jit.unused, jit.ignore, rushlight.compile, compiler.disable]
-    called = [jit.ignore(drop=True), rushlight.compile(mode="max-autotune"), compiler.disable(recursive=False)]
+    jit = rushlight.jit
+    bare = [jit.script, jit.export, jit.unused, jit.ignore, rushlight.compiler.allow_in_graph]
+    called = [jit.ignore(drop=True), rushlight.compile(disable=True)]
     assert all(marker(abs) is abs for marker in bare + called)
-    with pytest.raises(NotImplementedError):
-        rushlight.compile(abs, backend=lambda graph, inputs: graph)
 
 
 def test_settings_are_remembered():

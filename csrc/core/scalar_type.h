@@ -2,11 +2,15 @@
 #pragma once
 
 #include <bit>
-#include <complex>
 #include <cstdint>
 #include <cstring>
 #include <tuple>
 #include <type_traits>
+
+// The kernels of `compile` have no complex numbers, whose header would take longer to compile than they do.
+#ifndef RL_REAL_ONLY
+#include <complex>
+#endif
 
 namespace rushlight {
 
@@ -69,8 +73,13 @@ struct BFloat16 {
   uint16_t bits;
 };
 
+#ifdef RL_REAL_ONLY
+struct Complex64;
+struct Complex128;
+#else
 using Complex64 = std::complex<float>;
 using Complex128 = std::complex<double>;
+#endif
 
 using BuiltinTypes = std::tuple<Bool, uint8_t, int8_t, int16_t, int32_t, int64_t, Float16, BFloat16, float, double,
                                 Complex64, Complex128>;
@@ -146,6 +155,7 @@ inline void store(void* address, T value) {
   std::memcpy(address, &value, sizeof(T));
 }
 
+#ifndef RL_REAL_ONLY
 // A Python number. It stays int64 or double until it meets a compute type.
 struct Scalar {
   enum Kind : uint8_t { kBool, kInteger, kFloat, kComplex, kNone };
@@ -164,5 +174,6 @@ struct Scalar {
   };
   double imag;
 };
+#endif
 
 }  // namespace rushlight

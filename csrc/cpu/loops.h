@@ -6,10 +6,6 @@
 
 namespace rushlight::cpu {
 
-// How a compute type lies in memory. A bool is a byte, of which any value but zero is true.
-template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
-
 template <class T>
 constexpr ScalarType stored_type = scalar_type_of<std::conditional_t<std::is_same_v<T, bool>, Bool, T>>();
 
@@ -21,16 +17,6 @@ Stored<T>* items(const char* bytes) {
 template <class T>
 T parameter(const Scalar& value) {
   return value.is_none() ? T() : T(value.to<std::conditional_t<std::is_same_v<T, bool>, Bool, T>>());
-}
-
-template <class T>
-constexpr T lowest() {
-  return std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
-}
-
-template <class T>
-constexpr T highest() {
-  return std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
 }
 
 bool add_formula(const char* name, ScalarType compute, const PointwiseBody* pointwise, const ReductionBody* reduction);

@@ -7,12 +7,32 @@
 
 #include <cmath>
 #include <concepts>
+#include <cstdlib>
+#include <initializer_list>
 #include <limits>
 #include <numbers>
 
 #include "core/scalar_type.h"
 
 #define RL_INLINE [[gnu::always_inline]] inline
+
+namespace rushlight::cpu {
+
+// How a compute type lies in memory. A bool is a byte, of which any value but zero is true.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+template <class T>
+constexpr T lowest() {
+  return std::numeric_limits<T>::has_infinity ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
+}
+
+template <class T>
+constexpr T highest() {
+  return std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+}
+
+}  // namespace rushlight::cpu
 
 namespace rushlight::cpu::maths {
 
@@ -76,7 +96,7 @@ RL_INLINE Real<T> imag(T x) {
 template <class T>
 RL_INLINE T conj(T x) {
   if constexpr (Complex<T>)
-    return std::conj(x);
+    return {x.real(), -x.imag()};
   else
     return x;
 }
@@ -157,6 +177,7 @@ RL_INLINE float hypot(float x, float y) {
   return isinf(x) || isinf(y) ? kInfinity<float> : length;
 }
 
+#ifndef RL_REAL_ONLY
 RL_INLINE float abs(Complex64 z) { return hypot(z.real(), z.imag()); }
 
 // Smith's method, in float64 so that nothing on the way overflows. Zero divides each part on its own.
@@ -167,6 +188,7 @@ RL_INLINE Complex64 divide(Complex64 z, Complex64 by) {
   const double scale = 1 / fma(small, ratio, large + 0.0), p = flat ? a : b, q = flat ? b : a;
   return {float(fma(q, ratio, p) * scale), float(fma(-p, ratio, q) * (flat ? scale : -scale))};
 }
+#endif
 
 RL_INLINE int64_t shift_left(int64_t x, int64_t by) { return static_cast<uint64_t>(by) < 64 ? x << by : 0; }
 RL_INLINE int64_t shift_right(int64_t x, int64_t by) { return x >> (static_cast<uint64_t>(by) < 64 ? by : 63); }
@@ -306,7 +328,7 @@ RL_INLINE double shifted_sine64(double x, double phase) {
                                        0x2ebb4484e99c, 0x7026b45f7e41, 0x3991d6398353, 0x39f49c845f8b, 0xbdf9283b1ff8,
                                        0x97ffde05980f, 0xef2f118b5a0a, 0x6d1f6d367ecf, 0x27cb09b74f46, 0x3f669e5fea2d,
                                        0x7527bac7ebe5, 0xf17b3d0739f7, 0x8a5292ea6bfb, 0x5fb11f8d5d08, 0x56033046fc7b};
-  const uint64_t excess = std::max<uint64_t>(std::bit_cast<uint64_t>(x) >> 52, 1077) - 1077;
+  const uint64_t exponent = std::bit_cast<uint64_t>(x) >> 52, excess = (exponent < 1077 ? 1077 : exponent) - 1077;
   const uint64_t first = excess * 1366 >> 16;  // over 48
   double quarters = phase, high = 0, low = 0, scaled = x * Exponential<double>::power(-48 * first);
   const auto add = [&](double term) __attribute__((always_inline)) {

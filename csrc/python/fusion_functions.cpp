@@ -47,11 +47,13 @@ StorageRef stand_in_for(Storage* storage) {
   return other;
 }
 
-// The address of a reduction's loops, which fused kernels call.
-int64_t reduction_body(Operator* op, DType* dtype) {
+// The addresses of a reduction's loops, which fused kernels call.
+Dims reduction_loops(Operator* op, DType* dtype) {
   const Cell* cell = op->kernel ? op->kernel->compiled(cpu_device, strided_layout, dtype) : nullptr;
   require(cell && cell->reduction, "expected a reduction that has loops for ", dtype);
-  return reinterpret_cast<int64_t>(cell->reduction);
+  const ReductionBody& body = *cell->reduction;
+  return {int64_t(body.start), int64_t(body.fold_rows), int64_t(body.fold_columns), int64_t(body.merge),
+          int64_t(body.finish)};
 }
 
 }  // namespace
@@ -65,7 +67,13 @@ void bind_fusion(PyObject* module) {
           function("stand_in_for", [](Storage* storage) { return stand_in_for(storage); }),
           function("unforced_address",
                    [](Storage* storage) { return storage->allocate(), reinterpret_cast<int64_t>(storage->address); }),
-          function("reduction_body", [](Operator* op, DType* dtype) { return reduction_body(op, dtype); }),
+          function("reduction_loops", [](Operator* op, DType* dtype) { return reduction_loops(op, dtype); }),
+          function("unallocated_storage",
+                   [](int64_t bytes, Device* device) {
+                     StorageRef storage = new_storage(bytes, meta_device);
+                     return storage->device = device, storage;
+                   }),
+          function("least_deferred", [] { return least_deferred; }),
           function("swap_least_deferred", [](int64_t work) { return std::exchange(least_deferred, work); }),
       });
 }

@@ -1,11 +1,54 @@
-"""`compile` and its markers. Compiling may change only a program's speed, so running it as written is correct."""
+"""`compile`, which runs a program as it is written and fuses its passes over memory. See `docs/compile.md`."""
 
 from __future__ import annotations
 
+import functools
+import importlib
+import operator
+import sys
+import types
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from rushlight import _core
+from rushlight.declare import layers
+
 T = TypeVar("T")
+
+_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_FUSING_BACKENDS, _PLAIN_BACKENDS = ("inductor",), ("aot_eager", "cudagraphs", "eager")
+
+
+class _Wrapped(functools.partial[Any]):
+    """A function that is called through another. Unlike a closure, it puts no frame between a program's own."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        binds = instance is not None and hasattr(type(self.args[0]), "__get__")
+        return types.MethodType(self, instance) if binds else self
+
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        found = functools.reduce(
+            lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
+        )
+        return name if found is self else (_wrap, (self.func, *self.args))
+
+
+def _wrap(caller: Callable[..., Any], model: Any) -> Any:
+    modules = sys.modules.get("rushlight.nn.modules.module")
+    if modules and isinstance(model, modules.Module):
+        from rushlight.compiler.modules import OptimizedModule
+
+        return OptimizedModule(caller, model)
+    if not callable(model):
+        raise RuntimeError(f"compile(): expected a function or a module, got {type(model).__name__}")
+    if isinstance(model, type):
+        if "__call__" in dir(model):
+            model.__call__ = _wrap(caller, model.__call__)  # type: ignore[method-assign]
+        return model
+    if isinstance(model, staticmethod):
+        return staticmethod(_wrap(caller, model.__func__))
+    return functools.update_wrapper(_Wrapped(caller, model), model)
 
 
 def compile(
@@ -18,31 +61,68 @@ def compile(
     options: dict[str, Any] | None = None,
     disable: bool = False,
 ) -> Any:
-    """The function or module itself, or a decorator that returns it. The options only tune a compiler."""
-    if callable(backend) and not disable:
+    """The function or module with its pointwise operators and reductions fused, or a decorator that gives that.
+
+    No graph is captured, so none can break (`fullgraph`), and sizes are always arguments of the kernels (`dynamic`).
+    Every `mode` makes the same kernels, and `options` tune a compiler that is not here. The back ends "eager",
+    "aot_eager" and "cudagraphs" fuse nothing, and with `disable` the model is returned as it is.
+    """
+    if mode is not None and options is not None:
+        raise RuntimeError("compile(): give either mode or options, not both")
+    if mode not in (None, *_MODES):
+        raise RuntimeError(f"compile(): mode must be one of {_MODES}, got {mode!r}")
+    if disable:
+        return allow_in_graph if model is None else model
+    if callable(backend):
         raise NotImplementedError("compile(): no graph is captured, so none can be given to a custom back end")
-    return allow_in_graph if model is None else model
+    if backend not in (None, *list_backends()):
+        raise RuntimeError(f"compile(): backend must be one of {list_backends()}, got {backend!r}")
+    importlib.import_module("rushlight.compiler.pending")  # which the core calls
+    caller = operator.call if backend in _PLAIN_BACKENDS else _core.call_fused
+    return functools.partial(_wrap, caller) if model is None else _wrap(caller, model)
+
+
+def _call_unfused(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    was_on = bool(_core.layers_on() & layers.FUSION)
+    layers.switch(layers.FUSION, False)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        layers.switch(layers.FUSION, was_on)
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """Marks a function as one that must run as written, as all do."""
-    return allow_in_graph if fn is None else fn
+    """The function or module with fusion off while it runs, or a decorator that gives that.
 
-
-def allow_in_graph(fn: T) -> T:
-    """Marks a function for a graph compiler. It is returned unchanged."""
-    return fn
+    Operators do not know which frame called them, so that covers what it calls, `recursive` or not.
+    """
+    return functools.partial(_wrap, _call_unfused) if fn is None else _wrap(_call_unfused, fn)
 
 
 def is_compiling() -> bool:
-    """Whether the code is being traced instead of run, which it never is."""
+    """Whether the code is being traced instead of run. It never is, so a program takes its usual branches."""
     return False
 
 
+def list_backends(exclude_tags: Any = ()) -> list[str]:
+    """The names that `compile` accepts as `backend`. None of them has a tag."""
+    return sorted((*_FUSING_BACKENDS, *_PLAIN_BACKENDS))
+
+
+def allow_in_graph(fn: T) -> T:
+    """Marks a function for a compiler that captures graphs. It is returned unchanged."""
+    return fn
+
+
 def reset() -> None:
-    """Forgets compiled code, of which there is none."""
+    """Forgets how programs were divided into kernels. The cache on the disk is kept."""
+    if running := sys.modules.get("rushlight.compiler.running"):
+        running.forget_plans()
+
+
+def cudagraph_mark_step_begin() -> None:
+    """Marks an iteration for CUDA graphs, which are not used."""
 
 
 assume_constant_result = allow_in_graph
 is_dynamo_compiling = is_exporting = is_compiling
-cudagraph_mark_step_begin = reset

@@ -19,13 +19,16 @@ StandIn = Callable[[_core.Kernel, _core.device, _core.dtype, tuple[Any, ...]], b
 stand_ins: list[StandIn] = []
 
 
-def _library(name: str) -> str:
+def library_path(name: str) -> str:
+    """The CPU back end for an instruction set."""
     return os.path.join(os.path.dirname(_core.__file__), f"_cpu_{name}.so")
 
 
 def available_instruction_sets() -> list[str]:
     """Those that this processor has and that were built, the best last."""
-    return [name for name in _INSTRUCTION_SETS[: _core.instruction_set_level() + 1] if os.path.exists(_library(name))]
+    return [
+        name for name in _INSTRUCTION_SETS[: _core.instruction_set_level() + 1] if os.path.exists(library_path(name))
+    ]
 
 
 def _choose_instruction_set() -> str:
@@ -103,5 +106,5 @@ def _missing_cell(kernel: _core.Kernel, device: _core.device, layout: _core.layo
 
 
 instruction_set = _choose_instruction_set()
-_core.load_cpu_backend(_library(instruction_set))
+_core.load_cpu_backend(library_path(instruction_set))
 vars(kernels).update(_core.kernel_table)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import math
 import runpy
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -135,3 +136,16 @@ class Package:
                     raise FormulaError(module, node, f"`{name.id}` is not a constant that the build can work out")
                 names[name.id] = self.evaluate(owner, owner.constants[defined])
         return eval(compile(ast.Expression(node), str(module.path), "eval"), names)
+
+
+@cache
+def _installed_package() -> Package:
+    return Package(Path(__file__).parents[1])
+
+
+def source_of(function: Callable[..., Any], name: str) -> Declaration:
+    """The source of the operator `name`, which `function` declares, read while a program runs."""
+    package = _installed_package()
+    module = package.module(function.__module__)
+    assert module is not None
+    return next(declaration for declaration in package.declarations(module) if declaration.name == name)

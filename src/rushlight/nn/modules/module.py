@@ -251,7 +251,11 @@ class Module:
         return sorted(name for name in super().__dir__() if not name[:1].isdigit())
 
     def __getstate__(self) -> dict[str, Any]:
-        return _mirrors.without_mirrors(self)
+        state = _mirrors.without_mirrors(self)
+        if "_uncompiled" in state:
+            state.pop("forward", None)
+            state |= state.pop("_uncompiled")
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         own = self.__dict__
@@ -427,8 +431,11 @@ class Module:
         return self._apply(lambda tensor: tensor.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda"))
 
     def compile(self, **options: Any) -> None:
-        """Compile the module in place, with the options of `rushlight.compile`, which leaves it as it is."""
-        rushlight.compiler.compile(self, **options)
+        """Compile `forward` in place, with the options of `rushlight.compile`. Copies and pickles are not compiled."""
+        state = self.__dict__
+        compiled = rushlight.compiler.compile(self.forward, **options)
+        state.setdefault("_uncompiled", {"forward": state["forward"]} if "forward" in state else {})
+        self.forward = compiled
 
     def share_memory(self) -> Self:
         """Move the tree to memory that other processes can map."""

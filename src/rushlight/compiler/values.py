@@ -1,0 +1,92 @@
+"""Values: the contents of a storage at one time, or the deferred call that will give them."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from rushlight import _core
+from rushlight.compiler.operations import Operation
+from rushlight.declare import UntypedStorage
+
+_serial_numbers = itertools.count()
+
+
+class Value:
+    """It is *pending* while it has an operation, and otherwise has a storage.
+
+    A storage owns the pending value that it stands for, as its `_producer`, and the value knows that `home` weakly. So
+    a result that the program drops lives on only in the values that use it, and is never stored. A value that has
+    memory owns its storage instead, and is its weak `_reader`: so a write finds the work that has yet to read it.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "arguments",
+        "computed_before",
+        "device",
+        "home",
+        "inputs",
+        "numbers",
+        "operation",
+        "savers",
+        "serial",
+        "storage",
+        "users",
+        "weight",
+    )
+    storage: UntypedStorage
+    operation: Operation
+    arguments: list[Any]  # the call's, without its tensors
+    numbers: bytes  # those again, as a kernel takes them
+    savers: list[weakref.ref[_core.Node]]  # the autograd nodes that have saved it
+    device: _core.device
+    computed_before: bool  # by a kernel that did not store it
+
+    def __init__(self) -> None:
+        self.serial = next(_serial_numbers)
+        self.inputs: list[Value] | None = None  # None unless it is pending
+        self.home: weakref.ref[UntypedStorage] | None = None
+        self.users: list[weakref.ref[Value]] = []
+        self.weight = 0  # no less than the size of the pending work behind it
+
+    def living_home(self) -> UntypedStorage | None:
+        """The storage that stands for this pending value, unless that has gone or been written to since."""
+        return self.home and self.home()
+
+    def overwritten(self) -> Value | None:
+        """The value in the memory that this one is to take, if pending work still reads it."""
+        home = self.living_home()
+        return None if home is None else home._reader
+
+    def take(self, storage: UntypedStorage) -> None:
+        """Makes this the value that is in `storage`."""
+        if storage._producer is self:
+            storage._producer = None
+        storage._reader = self
+        self.storage, self.inputs, self.home, self.weight = storage, None, None, 0
+
+    def dependents(self) -> list[Value]:
+        """The pending values that need this one, and that the program can still reach."""
+        found: dict[Value, None] = {}
+        waiting = [self]
+        while waiting:
+            for reference in waiting.pop().users:
+                if (user := reference()) is not None and user.inputs is not None and user not in found:
+                    found[user] = None
+                    waiting.append(user)
+        return [user for user in found if user.living_home() is not None]
+
+
+def behind(values: Iterable[Value], boundary: Any = ()) -> set[Value]:
+    """The pending values among `values` and their inputs, at any depth, short of those in `boundary`."""
+    found = {value for value in values if value.inputs is not None}
+    waiting = list(found)
+    while waiting:
+        for input in waiting.pop().inputs or ():
+            if input.inputs is not None and input not in found and input not in boundary:
+                found.add(input)
+                waiting.append(input)
+    return found
