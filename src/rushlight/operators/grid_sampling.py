@@ -20,7 +20,8 @@ def _padded(position: Tensor, size: int, padding_mode: str, align_corners: bool)
         return position
     low, span = (0, size - 1) if align_corners else (-0.5, size)
     if padding_mode == "reflection" and span:
-        position = low + span - ((position - low).remainder(2 * span) - span).abs()
+        folded = (position - low).abs().fmod(2 * span)  # exact, so that no point moves into another cell
+        position = ops.where(folded < span, folded, 2 * span - folded) + low
     # At the edge itself the position has no gradient, which `clamp` would give it.
     return ops.where(position > 0, ops.where(position < size - 1, position, size - 1), 0)
 
