@@ -33,9 +33,8 @@ endif()
 # Formulas become loops, one file for each file of operators, and declarations become type stubs.
 set(generated "${CMAKE_BINARY_DIR}/generated")
 file(GLOB operator_files CONFIGURE_DEPENDS src/rushlight/operators/[a-z]*.py)
-file(GLOB generator_inputs CONFIGURE_DEPENDS codegen/* src/rushlight/declare/*.py src/rushlight/tensors/*.py
-  src/rushlight/autograd/*.py src/rushlight/formulas/*.py)
-list(FILTER generator_inputs EXCLUDE REGEX "__pycache__|rushlight/.*\\.pyi$")
+file(GLOB_RECURSE generator_inputs CONFIGURE_DEPENDS codegen/*.py codegen/*.in src/rushlight/*.py)
+list(FILTER generator_inputs EXCLUDE REGEX "/_index\\.py$")
 set(loop_files "")
 foreach(file ${operator_files})
   get_filename_component(family "${file}" NAME_WE)

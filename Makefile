@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CMAKE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find csrc benchmarks -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo build test bench lint format sanitize sanitize-all sanitize-threads fuzz soak platforms clean
+.PHONY: demo build test bench lint format sanitize sanitize-all sanitize-threads fuzz soak installs docs platforms clean
 
 demo: build
 	$(BIN)/python -m rushlight examples/train_gpt.py
@@ -57,6 +57,14 @@ fuzz: build .venv/has-test
 
 soak: build .venv/has-test
 	SOAK=1 $(BIN)/python -m pytest -q -s tests/test_endurance.py
+
+# The sdist, the wheel, a git URL and each extra, in clean environments.
+installs:
+	.ci/installs
+
+# The manual and the API reference, as a site in build/site.
+docs: build .venv/has-test
+	$(BIN)/python -m mkdocs build
 
 # Other compilers, Pythons and processors. The script says what each needs.
 platforms: .venv/has-test

@@ -12,6 +12,7 @@ SOURCE = Path(__file__).parent.parent / "src" / "rushlight"
 sys.modules["rushlight"] = ModuleType("rushlight")
 sys.modules["rushlight"].__path__ = [str(SOURCE)]
 
+from codegen.front_pages import front_page_stubs  # noqa: E402
 from codegen.index import index_file  # noqa: E402
 from codegen.loops import loop_file  # noqa: E402
 from codegen.stubs import stub_files  # noqa: E402
@@ -30,7 +31,7 @@ def main() -> None:
     try:
         for module in package.operator_modules:
             write_if_changed(folder / "loops" / f"{module.path.stem}.cpp", loop_file(package, module))
-        for name, text in stub_files(package).items():
+        for name, text in (stub_files(package) | front_page_stubs(package)).items():
             write_if_changed(folder / "stubs" / name, text)
         write_if_changed(folder / "stubs" / "operators" / "_index.py", index_file(package))
     except FormulaError as error:

@@ -120,6 +120,13 @@ def _extensions(package: Package) -> dict[str, list[str]]:
                             # A method made by a factory has the signature of the function inside the factory.
                             inner = [n for n in module.functions[maker].body if isinstance(n, ast.FunctionDef)]
                             members[target].append(ast.unparse(_stub(inner[0], name, True)))
+    if sparse := package.module("rushlight.sparse.methods"):  # which Tensor loads on first use
+        layouts = package.module("rushlight.tensors.layouts")
+        assert layouts
+        for name in package.evaluate(layouts, layouts.constants["SPARSE_METHODS"]).split():
+            known = sparse.functions.get(name)
+            fallback = f"def {name}(self, *args: Any, **kwargs: Any) -> Any: ..."
+            members["Tensor"].append(ast.unparse(_stub(known, name, True)) if known else fallback)
     return members
 
 

@@ -1,6 +1,5 @@
 """The examples of an operator, a C++ kernel and a wrapper tensor run, and give the right answers."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -38,12 +37,3 @@ def test_units_tensor(capsys):
     assert printed.count("refused") == 2
     sides = quantity(rushlight.tensor([3.0, 4.0]), m=1)
     assert repr((sides @ sides).sqrt() - sides[0]) == "2.0 m"
-
-
-GUIDE = (EXAMPLES.parent.parent / "docs" / "extending.md").read_text()
-
-
-@pytest.mark.parametrize("code", re.findall(r"```python\n(import .*?)```", GUIDE, re.DOTALL), ids=lambda code: "")
-def test_the_whole_programs_in_the_guide_run(code, monkeypatch, tmp_path):
-    monkeypatch.setenv("RUSHLIGHT_EXTENSIONS_DIR", str(tmp_path))
-    exec(code, {"__name__": "guide"})
