@@ -87,8 +87,9 @@ FUSIONS = {
 
 def check_fusion(name, kernels, device="cpu"):
     function, shapes, wanted = FUSIONS[name]
-    given = [[(randn(*shape) / (2 + i)).to(device) for i, shape in enumerate(shapes)] for _ in range(2)]
-    assert_close((rushlight.compile(function)(*given[0]), given[0]), (function(*given[1]), given[1]))
+    given = [randn(*shape) / (2 + i) for i, shape in enumerate(shapes)]
+    moved = [tensor.to(device, copy=True) for tensor in given]
+    assert_close((rushlight.compile(function)(*moved), moved), (function(*given), given), check_device=False)
     assert kernels == wanted
 
 

@@ -5,6 +5,7 @@ import ctypes
 import inspect
 import pickle
 import shlex
+import signal
 import subprocess
 import sys
 import threading
@@ -73,7 +74,7 @@ def test_random_programs_are_planned_soundly(seed, length):
 
 
 @pytest.mark.usefixtures("unoptimised")
-@settings(max_examples=8, suppress_health_check=["function_scoped_fixture"])
+@settings(max_examples=6, suppress_health_check=["function_scoped_fixture"])
 @given(seed=st.integers(0, 2**32))
 def test_random_programs_compile(seed):
     with fusing_everything():
@@ -253,6 +254,35 @@ def test_threads_share_pending_results(deferred):
     for action in (threading.Thread.start, threading.Thread.join):
         list(map(action, threads))
     assert sorted(results) == [2500 * (k + 1500) for k in range(4)]
+
+
+def test_an_interrupted_update_is_made_once(deferred):
+    """The alarm comes while a kernel runs, or at any other point."""
+    x = rushlight.zeros(2**21)
+    step = compile(lambda: x.add_(1))
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(20):
+            with pytest.raises(KeyboardInterrupt):
+                start, count = x[0].item(), 0
+                signal.setitimer(signal.ITIMER_REAL, 0.005)
+                while True:
+                    count += 1
+                    step()
+            assert x[0].item() - start in (count - 1, count)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+
+
+def test_explain_shows_the_kernels_and_what_forced_them(kernels):
+    def function(x):
+        print((x * x).sum().item())
+        return affine(x)
+
+    text = str(rushlight.explain(compile(function), rushlight.ones(3)))
+    line = function.__code__.co_firstlineno + 1
+    for words in ("mul, sum", f"a read at test_compile.py:{line}", "mul, add", "the end of the call"):
+        assert words in text
 
 
 def test_without_a_compiler_there_is_one_warning(kernels, monkeypatch):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import math
 import struct
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 from rushlight import _core
 from rushlight.compiler.axes import merged
@@ -200,14 +200,14 @@ def _stepped_item(operand: int) -> str:
     return f"row{operand}[i * step{operand}]"
 
 
-@functools.cache
+@cache
 def _run_in_chunks() -> Callable[[int, int, int, bytes], None]:
     run = ctypes.CDLL(kernel_table.library_path(kernel_table.instruction_set)).rushlight_run_in_chunks
     run.argtypes, run.restype = (ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p), None
     return run
 
 
-@functools.cache
+@cache
 def _loaded(source: str) -> int:
     """The address of the kernel in `source`. Its library stays loaded."""
     with journal.span("compile", "layer"):
@@ -233,13 +233,16 @@ class Program:
         facts = [blocks.blocks, blocks.parts, kernel.count, blocks.kept_axis, len(blocks.sizes), *bodies]
         self._facts = array("q", facts + blocks.packed()).tobytes()
 
-    def __call__(self, storages: Sequence[UntypedStorage], numbers: bytes) -> None:
+    def calls(self, storages: Sequence[UntypedStorage], numbers: bytes) -> list[Callable[[], object]]:
+        """What launches it on the memory of its operands."""
         addresses = map(int.__add__, map(_core.unforced_address, storages), self._offsets)
         given = self._addresses.pack(*addresses) + (numbers or bytes(8))
         if self._parts == 1:
-            self._run(self._tasks, self._grain, self._entry, given + bytes(16) + self._facts)
-            return
+            return [partial(self._run, self._tasks, self._grain, self._entry, given + bytes(16) + self._facts)]
         partials = _core.unallocated_storage(self._partial_bytes, _core.cpu)
-        for gathering, count in enumerate((self._tasks * self._parts, self._tasks)):
-            scratch = struct.pack("2q", _core.unforced_address(partials), gathering)
-            self._run(count, count if gathering else self._grain, self._entry, given + scratch + self._facts)
+        first, second = (given + struct.pack("2q", _core.unforced_address(partials), n) + self._facts for n in (0, 1))
+        return [
+            partial(self._run, self._tasks * self._parts, self._grain, self._entry, first),
+            partial(self._run, self._tasks, self._tasks, self._entry, second),
+            partials.nbytes,  # which keeps it alive until then
+        ]

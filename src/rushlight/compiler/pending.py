@@ -71,9 +71,10 @@ def defer_kernel(
             if len(input.users) % 256 == 0:
                 input.users = [user for user in input.users if user() is not None]
         value.weight = weight
+        value.home = weakref.ref(storage)
         if storage._producer is not None:
             storage._producer.home = None
-        storage._producer, value.home = value, weakref.ref(storage)
+        storage._producer = value
         _thread.deferred.append(reference)
         if journal.is_open():
             journal.note("deferred")

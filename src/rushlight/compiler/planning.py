@@ -13,6 +13,7 @@ from rushlight.compiler.terms import Kernel, Misfit, MustBeStored, Node
 MOST_REVISITED = 1 << 18
 _MOST_REVISITED_ROWS = 1 << 11
 _MOST_OPERANDS, _MOST_FOLDS, _MOST_TERMS = 48, 8, 1024
+_MOST_WORDS = 500  # of its arguments, which CUDA limits
 _MOST_CANDIDATES = 4
 
 
@@ -25,11 +26,11 @@ class Step(NamedTuple):
 
 
 def _is_reasonable(kernel: Kernel) -> bool:
+    words = (len(kernel.operands) + 1) * (len(kernel.sizes) + 2) + kernel.number_count
+    if len(kernel.operands) > _MOST_OPERANDS or len(kernel.folds) > _MOST_FOLDS or len(kernel.terms) > _MOST_TERMS:
+        return False
     most = MOST_REVISITED if kernel.folded and kernel.folded[-1] else _MOST_REVISITED_ROWS
-    too_big = (
-        len(kernel.operands) > _MOST_OPERANDS or len(kernel.folds) > _MOST_FOLDS or len(kernel.terms) > _MOST_TERMS
-    )
-    return not too_big and (kernel.passes == 1 or kernel.count <= most)
+    return words <= _MOST_WORDS and (kernel.passes == 1 or kernel.count <= most)
 
 
 def _is_worth_compiling(kernel: Kernel) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
+import operator
 import warnings
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from functools import lru_cache, partial
 from typing import Any
 
 from rushlight import _core
@@ -16,8 +16,9 @@ from rushlight.compiler.writing import operator_names
 from rushlight.declare import Tensor, UntypedStorage, journal
 
 refused_devices: set[str] = set()  # those for which no kernel can be compiled
+_latest = object()  # stands for the last `compute` to begin
 _EVERY_LAYER = 2**31 - 1
-_by_serial = attrgetter("serial")
+_by_serial = operator.attrgetter("serial")
 
 
 def _program(kernel: Kernel, device: _core.device) -> Any:
@@ -30,7 +31,7 @@ def _program(kernel: Kernel, device: _core.device) -> Any:
     return GpuProgram(kernel, device)
 
 
-@functools.lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)
 def _steps(graph: tuple[Any, ...], device: _core.device) -> list[tuple[Step, Any]]:
     nodes = [Node(*node) for node in graph]
     steps = plan(nodes, device.name not in refused_devices)
@@ -57,18 +58,17 @@ def _tensor(storage: UntypedStorage, view: Any) -> Tensor:
     return _core.tensor_over(_core.stand_in_for(storage), *view)
 
 
-def _call_eagerly(value: Value, storage: UntypedStorage) -> None:
+def _eager_call(value: Value, storage: UntypedStorage) -> Callable[[], object]:
     site, arguments = value.operation.site, value.arguments.copy()
     for position, input in zip(site.tensors, value.inputs or (), strict=True):
         arguments[position] = _tensor(input.storage, site.views[position])
     out = _tensor(storage, site.out)
     if site.op is None or site.formula is None:
-        out.copy_(arguments[0])
-        return
+        return partial(out.copy_, arguments[0])
     if site.takes_default and site.dtype is not _core.get_default_dtype():
         given = arguments[first := site.formula.parameters.index(site.formula.operands[0])]
         arguments[first] = given.to(site.dtype) if site.views[first] else out.new_full((), given, dtype=site.dtype)
-    site.op.run(tuple(arguments), out, False)
+    return partial(site.op.run, tuple(arguments), out, False)
 
 
 def _move_out(value: Value) -> None:
@@ -80,23 +80,28 @@ def _move_out(value: Value) -> None:
     value.take(new)
 
 
-def _run(step: Step, program: Callable[..., None] | None, values: Sequence[Value], cause: str) -> None:
+def _run(step: Step, program: Any, values: Sequence[Value], cause: str) -> None:
     for spoilt in step.spoilt:
         _move_out(values[spoilt])
     made = {member: _storage_for(values[member]) for member in step.members}
-    kernel = step.kernel
-    if kernel is None or program is None:
-        launch, given = _call_eagerly, (values[step.members[0]], *made.values())
+    if step.kernel is None:
+        calls = [_eager_call(values[member], storage) for member, storage in made.items()]
     else:
-        storages = [made[at] if at in made else values[at].storage for at, _, _ in kernel.operands]
-        launch, given = program, (storages, b"".join([values[at].numbers for at in kernel.numbered]))  # type: ignore[assignment]
+        storages = [made[at] if at in made else values[at].storage for at, _, _ in step.kernel.operands]
+        calls = program.calls(storages, b"".join([values[at].numbers for at in step.kernel.numbered]))
+    # Work done in place must not be done twice. Ctrl-C and signal handlers wait for Python code, so none may come
+    # between such a kernel and the record that it has run.
+    for member, storage in made.items():
+        if storage._reader is not None:
+            calls += values[member].taking(storage)
     if journal.is_open():
         with _span(step, program, values, cause), journal.timed_on(values[0].device):
-            launch(*given)
+            list(map(operator.call, calls))
     else:
-        launch(*given)
+        list(map(operator.call, calls))
     for member, storage in made.items():
-        values[member].take(storage)
+        if values[member].inputs is not None:
+            values[member].take(storage)
 
 
 def _span(step: Step, program: Any, values: Sequence[Value], cause: str) -> journal.span:
@@ -141,7 +146,10 @@ def _graph(order: list[Value], wanted: set[Value]) -> tuple[tuple[Any, ...], lis
 
 def compute(wanted: set[Value], cause: str) -> None:
     """Gives memory to pending values, all on one device. What lies between them and their inputs stays pending."""
+    global _latest
     order = sorted(_with_what_they_would_spoil(wanted), key=_by_serial)
+    if not order:
+        return
     # A result that the program holds may be computed in passing once, but is stored the second time.
     again: set[Value] = set()
     for value in order:
@@ -151,9 +159,12 @@ def compute(wanted: set[Value], cause: str) -> None:
                 wanted.add(value)
         value.computed_before = True
     graph, values = _graph(order, wanted)
+    _latest = turn = object()
     on, off = _core.swap_layers_on(0), _core.swap_layers_off(_EVERY_LAYER)
     try:
         for step, program in _steps(graph, order[0].device):
+            if _latest is not turn:  # a signal handler or a finaliser has computed some of these meanwhile
+                return compute(wanted, cause)
             _run(step, program, values, cause)
     finally:
         _core.swap_layers_on(on)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from rushlight import _core
@@ -63,10 +64,14 @@ class Value:
 
     def take(self, storage: UntypedStorage) -> None:
         """Makes this the value that is in `storage`."""
-        if storage._producer is self:
-            storage._producer = None
-        storage._reader = self
+        storage._producer, storage._reader = None, self
         self.storage, self.inputs, self.home, self.weight = storage, None, None, 0
+
+    def taking(self, storage: UntypedStorage) -> list[Callable[[], None]]:
+        """`take`, as calls that run no Python code."""
+        of_storage = [partial(setattr, storage, "_producer", None), partial(setattr, storage, "_reader", self)]
+        own = ("storage", storage), ("inputs", None), ("home", None), ("weight", 0)
+        return [*of_storage, *[partial(setattr, self, *field) for field in own]]
 
     def dependents(self) -> list[Value]:
         """The pending values that need this one, and that the program can still reach."""
