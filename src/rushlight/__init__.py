@@ -50,6 +50,7 @@ _LAZY = {
     ),
     "compile": ".compiler",
     "explain": ".explaining",
+    **dict.fromkeys(("lobpcg", "pca_lowrank", "svd_lowrank"), ".linalg._iterative"),
     **dict.fromkeys(
         (
             "are_deterministic_algorithms_enabled",

@@ -55,7 +55,6 @@ ABSENT = {
     },
     "function transforms": {"": "vmap", "func": "grad jvp vjp vmap"},
     "DataPipes": {"utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe"},
-    "matrix decompositions": {"": "svd_lowrank"},
 }
 
 _EAGER = "cond sym_float sym_int sym_ite sym_max sym_min sym_not sym_sum while_loop"
@@ -90,6 +89,7 @@ ALIASES: dict[str, dict[str, str]] = {
         "DispatchKey": "compat.private:DispatchKey",
         "DispatchKeySet": "compat.private:dispatch_key_set",
         "_DisableTorchDispatch": "interception.dispatch_modes:DisableTorchDispatch",
+        "_LinAlgError": "linalg:LinAlgError",
         "_disabled_torch_function_impl": "interception.function_modes:disabled_torch_function",
         "_get_tracing_state": "compat.private:hint",
         "_log_api_usage_once": "compat.private:hint",

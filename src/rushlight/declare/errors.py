@@ -12,7 +12,12 @@ class IndexRangeError(IndexError, RuntimeError):
     """An index that does not fit. PyTorch raises one base or the other, by operator and memory layout."""
 
 
-_NAMED_TYPES = (RuntimeError, IndexError, IndexRangeError, ValueError, TypeError, NotImplementedError, OverflowError)
+class LinAlgError(RuntimeError):
+    """A matrix lacks what a factorisation needs of it: it is singular, say, or not positive-definite."""
+
+
+_NAMED_TYPES: tuple[type, ...] = (RuntimeError, IndexError, ValueError, TypeError, NotImplementedError, OverflowError)
+_NAMED_TYPES += (IndexRangeError, LinAlgError)
 _EXPECTED = {
     "Tensor": "a tensor",
     "Mask": "a bool tensor",

@@ -44,7 +44,7 @@ def integer_interval(lower_bound: int, upper_bound: int) -> Constraint:
 
 def _is_positive_definite(value: Tensor) -> Tensor:
     is_symmetric = value.isclose(value.mT, atol=_TOLERANCE).all((-2, -1))
-    return is_symmetric & ops.cholesky_factor(value.detach(), False).isfinite().all((-2, -1))
+    return is_symmetric & (ops.linalg_cholesky_ex(value.detach()).info == 0)
 
 
 def _is_cholesky_factor(value: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
 """Linear algebra."""
 
 from rushlight.declare.published.linalg import *
-from rushlight.operators.linear_systems import LinAlgError
+from rushlight.declare.errors import LinAlgError

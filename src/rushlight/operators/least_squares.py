@@ -1,33 +1,82 @@
-"""The pseudo-inverse and least squares, by way of singular values."""
+"""The rank, the pseudo-inverse and least squares, by way of singular values."""
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
-from rushlight.declare import Operand, Tensor, composite, int64, ops
+from rushlight.declare import Operand, Tensor, composite, float64, int64, ops, primitive
+from rushlight.operators._lapack import check_info, check_matrices, check_square
 
 
-def _pseudo_inverse(matrix: Tensor, atol: Operand | None, rtol: Operand | None) -> tuple[Tensor, Tensor, Tensor]:
-    """The pseudo-inverse, the singular values, and which of those count."""
-    if matrix.ndim < 2 or not (matrix.is_floating_point() or matrix.is_complex()) or matrix.dtype.itemsize < 4:
-        raise RuntimeError(
-            f"expected matrices in single or double precision, got {matrix.dtype} of shape {list(matrix.shape)}"
-        )
-    left, values, right = ops.thin_svd(matrix)
-    sizes = values.detach()
-    absolute = sizes.new_zeros(()) + (0 if atol is None else atol)
+def _epsilon(matrix: Tensor) -> float:
+    return 2.0**-23 if matrix.dtype.to_real().itemsize == 4 else 2.0**-52
+
+
+def _tolerances(matrix: Tensor, atol: Operand | None, rtol: Operand | None, hermitian: bool) -> list[Tensor]:
+    """The absolute and the relative tolerance of each matrix. Unless either is set, the latter is that of rounding."""
+    (check_square if hermitian else check_matrices)(matrix)
+    zeros = matrix.new_zeros(matrix.shape[:-2], dtype=float64)
+    absolute = zeros + (0 if atol is None else atol)
     if rtol is None:
-        epsilon = 2.0**-23 if sizes.dtype.itemsize == 4 else 2.0**-52
-        rtol = (absolute <= 0) * (epsilon * max(matrix.shape[-2:]))
-    relative = sizes.new_zeros(()) + rtol
-    counts = sizes > ops.maximum(absolute.unsqueeze(-1), relative.unsqueeze(-1) * sizes[..., :1])
-    inverted = counts / ops.where(counts, values, 1)
-    return (right.mH * inverted.unsqueeze(-2)) @ left.mH, values, counts
+        rtol = ops.where(absolute > 0, zeros, _epsilon(matrix) * max(matrix.shape[-2:]))
+    tolerances = [absolute.detach(), (zeros + rtol).detach()]
+    if any(tolerance.is_complex() or tolerance.shape != zeros.shape for tolerance in tolerances):
+        raise RuntimeError(f"expected real tolerances that broadcast to the batch's shape, {list(zeros.shape)}")
+    return tolerances
 
 
-@composite(forms="linalg out", aten=".atol_rtol_float .atol_rtol_tensor", aten_out=".atol_rtol_float_out")
+def _significant(sizes: Tensor, atol: Tensor, rtol: Tensor) -> Tensor:
+    largest = sizes.amax(-1, True) if sizes.shape[-1] else sizes
+    return sizes > ops.maximum(atol.unsqueeze(-1), rtol.unsqueeze(-1) * largest)
+
+
+@composite(forms="linalg out", autocast="float32", aten=".atol_rtol_float", aten_out=".atol_rtol_float_out")
+def linalg_matrix_rank(
+    input: Tensor,
+    tol: Operand | None = None,
+    hermitian: bool = False,
+    *,
+    atol: Operand | None = None,
+    rtol: Operand | None = None,
+) -> Tensor:
+    """How many singular values of each matrix are above `atol` (or `tol`), and above `rtol` of the largest."""
+    if tol is not None:
+        if atol is not None or rtol is not None:
+            raise TypeError("expected either tol, or atol and rtol, got both")
+        atol, rtol = tol, 0
+    tolerances, matrix = _tolerances(input, atol, rtol, hermitian), input.detach()
+    sizes = ops.hermitian_eigenvalues(matrix, "L").abs() if hermitian else ops.singular_values(matrix)
+    return _significant(sizes, *tolerances).sum(-1)
+
+
+def _pseudo_inverse_grad(grad: Tensor, matrix: Tensor, inverse: Tensor) -> Tensor:
+    """The derivative at constant rank (Golub and Pereyra, 1973), with no square as large as the longer side."""
+    if matrix.shape[-2] > matrix.shape[-1]:
+        return _pseudo_inverse_grad(grad.mH, matrix.mH, inverse.mH).mH
+    pull = inverse.mH @ grad
+    beyond_columns = pull.mH - matrix @ inverse @ pull.mH
+    beyond_rows = grad.mH - grad.mH @ inverse @ matrix
+    return (beyond_columns - pull) @ inverse.mH + inverse.mH @ inverse @ beyond_rows
+
+
+@primitive(forms="", returns=("inverse", "rank", "values"), grads={"matrix": _pseudo_inverse_grad})
+def pseudo_inverse(matrix: Tensor, atol: Tensor, rtol: Tensor, hermitian: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The pseudo-inverse, the rank, and the singular values or, if `hermitian`, the eigenvalues."""
+    if hermitian:
+        values, left = ops.hermitian_eigenpairs(matrix, "L")
+        right = left.mH
+    else:
+        left, values, right = ops.thin_svd(matrix)
+    counts = _significant(values.abs(), atol, rtol)
+    return (right.mH * ops.where(counts, 1 / values, 0).unsqueeze(-2)) @ left.mH, counts.sum(-1), values
+
+
+@composite(
+    forms="linalg out", autocast="keep", aten=".atol_rtol_float .atol_rtol_tensor", aten_out=".atol_rtol_float_out"
+)
 def linalg_pinv(
-    A: Tensor,
+    input: Tensor,
     rcond: Operand | None = None,
     hermitian: bool = False,
     *,
@@ -37,35 +86,47 @@ def linalg_pinv(
     """The Moore-Penrose inverse. Singular values up to `atol`, or `rtol` (or `rcond`) of the largest, count as zero."""
     if rcond is not None and (atol is not None or rtol is not None):
         raise TypeError("expected either rcond, or atol and rtol, got both")
-    matrix = A.tril() + A.tril(-1).mH if hermitian else A
-    return _pseudo_inverse(matrix, atol, rtol if rcond is None else rcond)[0]
+    return pseudo_inverse(input, *_tolerances(input, atol, rtol if rcond is None else rcond, hermitian), hermitian)[0]
+
+
+@composite(autocast="float32")
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """The older `linalg.pinv`."""
+    return linalg_pinv(input, rcond)
 
 
 @composite(forms="linalg out", returns=("solution", "residuals", "rank", "singular_values"), autocast="float32")
 def linalg_lstsq(
-    A: Tensor,
-    B: Tensor,
+    input: Tensor,
+    b: Tensor,
     rcond: float | None = None,
     *,
     driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The smallest `X` that brings `A @ X` nearest to `B`. The `driver` says which other results are not empty."""
-    is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
-    sides = B.unsqueeze(-1) if is_vector else B
-    if A.ndim < 2 or sides.ndim != A.ndim or sides.shape[-2] != A.shape[-2] or A.dtype is not B.dtype:
+    """The smallest `X` that brings `input @ X` nearest to `b`. The `driver` says which other results are not empty."""
+    is_vector = b.ndim == 1 or b.shape == input.shape[:-1]
+    sides = b.unsqueeze(-1) if is_vector else b
+    if input.ndim < 2 or sides.ndim != input.ndim or sides.shape[-2] != input.shape[-2] or input.dtype is not b.dtype:
         raise RuntimeError(
             "expected two tensors of one dtype, with as many rows and dimensions as each other, "
-            f"got {A.dtype} of shape {list(A.shape)} and {B.dtype} of shape {list(B.shape)}"
+            f"got {input.dtype} of shape {list(input.shape)} and {b.dtype} of shape {list(b.shape)}"
         )
-    inverse, values, counts = _pseudo_inverse(A, None, rcond)
+    rows, columns = input.shape[-2:]
+    if driver == "gels":  # it drops no singular value that can be told from zero
+        rcond = math.ulp(1.0)
+    elif rcond is not None and rcond < 0:
+        rcond = _epsilon(input)
+    inverse, rank, values = pseudo_inverse(input, *_tolerances(input, None, rcond, False), False)
     solution = inverse @ sides
-    rows, columns = A.shape[-2:]
-    if driver == "gels" and not counts.all():
-        raise RuntimeError("the driver gels needs matrices of full rank")
-    has_residuals = rows > columns and driver not in (None, "gelsy") and counts.all()
+    if driver == "gels":
+        check_info(min(rows, columns) - rank, "the driver gels needs full rank, which the matrix lacks by {}")
+    residuals = solution.flatten()[:0].abs()
+    if rows > columns and driver not in (None, "gelsy") and (rank == columns).all():
+        errors = input @ solution - sides
+        residuals = (errors * errors.conj()).real.sum(-2)
     return (
         solution.squeeze(-1) if is_vector else solution,
-        (A @ solution - sides).abs().square().sum(-2) if has_residuals else solution.flatten()[:0].abs(),
-        values.new_empty(0, dtype=int64) if driver == "gels" else counts.sum(-1),
-        values.detach() if driver in ("gelsd", "gelss") else values.new_empty(0),
+        residuals,
+        values.new_empty(0, dtype=int64) if driver == "gels" else rank,
+        values if driver in ("gelsd", "gelss") else values.new_empty(0),
     )

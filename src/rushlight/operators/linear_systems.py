@@ -1,46 +1,56 @@
-"""Solving linear systems, and Cholesky's factor. What needs pivots or square roots comes from LAPACK."""
+"""Solving linear systems, and inverting."""
 
 from __future__ import annotations
 
-from rushlight.declare import Tensor, broadcast_shapes, composite, ops, output, primitive
-from rushlight.operators._host import store_array
+import math
+from collections.abc import Callable
+from typing import Any
+
+from rushlight.declare import Ints, Tensor, composite, int32, kernels, ops, output, primitive
+from rushlight.operators._lapack import check_info, check_square, check_system, identity, in_one_batch, on_host
+
+# Up to this size a triangle goes to the kernel; beyond it, matrix products are faster.
+_KERNEL_SIZE = 32
+_SINGULAR = "the matrix is singular: its pivot {} is zero"
 
 
-class LinAlgError(RuntimeError):
-    """A matrix is singular, or is not positive definite, where it has to be."""
-
-
-def check_square(matrix: Tensor) -> None:
-    """Refuses anything but square matrices in single or double precision."""
-    if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
-        raise RuntimeError(f"expected a square matrix or a batch of them, got shape {list(matrix.shape)}")
-    if not (matrix.is_floating_point() or matrix.is_complex()) or matrix.element_size() < 4:
-        raise RuntimeError(f"expected single or double precision, got {matrix.dtype}")
-
-
-def _system(matrix: Tensor, sides: Tensor, left: bool) -> tuple[Tensor, Tensor]:
-    """`A` and `B` of an equation `A X = B`. An equation `X A = B` is transposed."""
-    check_square(matrix)
-    if sides.ndim < 2 or sides.shape[-2 if left else -1] != matrix.shape[-1] or sides.dtype is not matrix.dtype:
-        raise RuntimeError(
-            f"expected sides that fit a {matrix.dtype} matrix of shape {list(matrix.shape)}, "
-            f"got {sides.dtype} of shape {list(sides.shape)}"
-        )
-    sides = sides.expand(*broadcast_shapes(matrix.shape[:-2], sides.shape[:-2]), -1, -1)
-    return (matrix, sides) if left else (matrix.mT, sides.mT)
-
-
-def _substitute(matrix: Tensor, sides: Tensor, upper: bool) -> Tensor:
+def _by_halves(matrix: Tensor, sides: Tensor, upper: bool, limit: int, solve: Callable[..., Tensor]) -> Tensor:
     """Solves for the half of the unknowns that does not depend on the other, and then for the other."""
     size = matrix.shape[-1]
-    if size <= 1:
-        return sides / matrix.diagonal(0, -2, -1).unsqueeze(-1)
+    if size <= limit:
+        return solve(matrix, sides)
     head, tail = slice(size // 2), slice(size // 2, size)
     first, second = (tail, head) if upper else (head, tail)
-    known = _substitute(matrix[..., first, first], sides[..., first, :], upper)
+    known = _by_halves(matrix[..., first, first], sides[..., first, :], upper, limit, solve)
     rest = sides[..., second, :] - matrix[..., second, first] @ known
-    halves = [known, _substitute(matrix[..., second, second], rest, upper)]
+    halves = [known, _by_halves(matrix[..., second, second], rest, upper, limit, solve)]
     return ops.cat(halves[::-1] if upper else halves, -2)
+
+
+def _plain_substitution(matrix: Tensor, sides: Tensor, upper: bool, unit: bool) -> Tensor:
+    return _by_halves(matrix, sides, upper, 1, lambda pivot, row: row.clone() if unit or not row.numel() else row / pivot)
+
+
+def _substitution_grads(
+    grad: Tensor, matrix: Tensor, result: Tensor, upper: bool, unit: bool, needs: tuple[bool, bool]
+) -> tuple[Tensor | None, Tensor]:
+    pulled_back = ops.substitution(matrix.mH, grad, not upper, unit)
+    if not needs[0]:
+        return None, pulled_back
+    whole = -pulled_back @ result.mH
+    return whole.triu(int(unit)) if upper else whole.tril(-unit), pulled_back
+
+
+@primitive(forms="", grads={("matrix", "sides"): _substitution_grads}, decomposition=_plain_substitution)
+def substitution(matrix: Tensor, sides: Tensor, upper: bool, unit: bool) -> Tensor:
+    """The solution for one triangle of `matrix`, whose diagonal is taken for ones if `unit`."""
+
+    def by_kernel(triangle: Tensor, rows: Tensor) -> Tensor:
+        out = output(rows.shape, rows.dtype, rows).copy_(rows)
+        kernels.substitute(out, triangle.resolve_conj(), upper, unit)
+        return out
+
+    return _by_halves(matrix, sides, upper, _KERNEL_SIZE, by_kernel)
 
 
 @composite(forms="linalg out", autocast="keep")
@@ -48,49 +58,94 @@ def linalg_solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """`solve`, reading only one triangle of the matrix, and with `unitriangular` taking its diagonal for ones."""
-    matrix, sides = _system(input, B, left)
-    if unitriangular:
-        matrix = matrix.diagonal_scatter(matrix.new_ones(matrix.shape[:-1]), 0, -2, -1)
-    solution = _substitute(matrix, sides, upper == left)
-    return solution if left else solution.mT
+    check_system(input, B, left)
+    matrix, sides, restore = in_one_batch(input, B) if left else in_one_batch(input.mT, B.mT)
+    solution = restore(ops.substitution(matrix, sides, upper == left, unitriangular))
+    return solution if left else solution.mT.contiguous()
 
 
-def _solve_grads(grad: Tensor, matrix: Tensor, result: Tensor) -> tuple[Tensor, Tensor]:
-    pulled_back = solve_by_lu(matrix.mH, grad)
-    return -pulled_back @ result.mH, pulled_back
+@composite(forms="function method out", returns=("solution", "cloned_coefficient"), autocast="float32", aten_out=".X")
+def triangular_solve(
+    input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The older `linalg.solve_triangular`, which takes the sides first and also returns a copy of the matrix."""
+    check_system(A, input)
+    solution = linalg_solve_triangular(
+        A.mT if transpose else A, input, upper=upper != transpose, unitriangular=unitriangular
+    )
+    return solution, A.expand(*solution.shape[:-2], -1, -1).clone()
 
 
-@primitive(forms="", grads={("matrix", "sides"): _solve_grads})
-def solve_by_lu(matrix: Tensor, sides: Tensor) -> Tensor:
-    """The solution for sides that have the whole batch's shape."""
-    import numpy
+def _solve_each(numpy: Any, matrices: Any, sides: Any) -> tuple[Any, Any]:
+    try:
+        return numpy.linalg.solve(matrices, sides), 0
+    except numpy.linalg.LinAlgError:
+        singular = numpy.linalg.slogdet(matrices)[0] == 0
+    spoilt = singular[..., None, None]
+    solution = numpy.linalg.solve(numpy.where(spoilt, numpy.eye(matrices.shape[-1]), matrices), sides)
+    # NumPy keeps the position of the zero pivot to itself. It is the first column in the span of those before it.
+    distances = abs(numpy.linalg.qr(matrices, "r").diagonal(0, -2, -1))
+    rounding = distances.max(-1, keepdims=True) * matrices.shape[-1] * math.ulp(1.0)
+    return numpy.where(spoilt, math.nan, solution), singular * (numpy.maximum(distances, rounding).argmin(-1) + 1)
 
-    out = output(sides.shape, sides.dtype, sides)
-    if out.numel() and not out.is_meta:
-        try:
-            matrices = matrix.expand(*sides.shape[:-2], -1, -1).numpy(force=True)
-            store_array(out, numpy.linalg.solve(matrices, sides.numpy(force=True)))
-        except numpy.linalg.LinAlgError:
-            raise LinAlgError("the matrix is singular") from None
-    return out
+
+def _elimination_grads(
+    grad: Tensor, matrix: Tensor, solution: Tensor, needs: tuple[bool, bool]
+) -> tuple[Tensor | None, Tensor]:
+    pulled_back = elimination(matrix.mH, grad)[0]
+    return -pulled_back @ solution.mH if needs[0] else None, pulled_back
+
+
+@primitive(forms="", returns=("solution", "info"), grads={("matrix", "sides"): _elimination_grads})
+def elimination(matrix: Tensor, sides: Tensor) -> tuple[Tensor, Tensor]:
+    """The solution, which is NaN for a singular matrix, and the position of that one's first zero pivot, from 1."""
+    return on_host(_solve_each, (matrix, sides), (sides.shape[-2:], sides.dtype), ((), int32))
+
+
+@composite(forms="linalg out", returns=("result", "info"), autocast="keep")
+def linalg_solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> tuple[Tensor, Tensor]:
+    """`solve`, and for each matrix a code that is positive if it is singular. Only `check_errors` makes that raise."""
+    is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
+    if is_vector and not left:
+        raise RuntimeError("left=False needs matrices as the sides, got vectors")
+    columns = B.unsqueeze(-1) if is_vector else B
+    check_system(A, columns, left)
+    matrix, sides, restore = in_one_batch(A, columns) if left else in_one_batch(A.mT, columns.mT)
+    solution, info = elimination(matrix, sides)
+    solution, info = restore(solution), info.view(A.shape[:-2])
+    if check_errors:
+        check_info(info, _SINGULAR)
+    return solution.squeeze(-1) if is_vector else solution if left else solution.mT.contiguous(), info
 
 
 @composite(forms="linalg out", autocast="float32")
 def linalg_solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The `X` for which `A @ X == B`, or `X @ A == B`. `B` may be a vector, or one for each matrix."""
-    if B.ndim == 1 or B.shape == A.shape[:-1]:
-        if not left:
-            raise RuntimeError("left=False needs matrices as the sides, got vectors")
-        return solve_by_lu(*_system(A, B.unsqueeze(-1), True)).squeeze(-1)
-    solution = solve_by_lu(*_system(A, B, left))
-    return solution if left else solution.mT
+    return linalg_solve_ex(A, B, left=left, check_errors=True)[0]
+
+
+@primitive(
+    forms="", returns=("inverse", "info"), grads={"matrix": lambda grad, inverse: -inverse.mH @ grad @ inverse.mH}
+)
+def inversion(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """`elimination` for the identity, with a derivative that needs no second one."""
+    return elimination(matrix, identity(matrix, matrix.shape[-1]).expand_as(matrix))
+
+
+@composite(forms="linalg out", returns=("inverse", "info"), autocast="float32", aten_out=".inverse")
+def linalg_inv_ex(A: Tensor, *, check_errors: bool = False) -> tuple[Tensor, Tensor]:
+    """`inv`, and for each matrix a code that is positive if it is singular. Only `check_errors` makes that raise."""
+    check_square(A)
+    inverted, info = inversion(A)
+    if check_errors:
+        check_info(info, _SINGULAR)
+    return inverted, info
 
 
 @composite(forms="linalg out", autocast="float32")
 def linalg_inv(A: Tensor) -> Tensor:
     """The inverse of each matrix."""
-    check_square(A)
-    return solve_by_lu(A, ops.eye(A.shape[-1], dtype=A.dtype, device=A.device).expand_as(A))
+    return linalg_inv_ex(A, check_errors=True)[0]
 
 
 @composite(forms="function method out", autocast="float32")
@@ -99,34 +154,26 @@ def inverse(input: Tensor) -> Tensor:
     return linalg_inv(input)
 
 
-def _cholesky_grad(grad: Tensor, result: Tensor) -> Tensor:
-    lower = (result.mH @ grad).tril()
-    halfway = linalg_solve_triangular(result.mH, (lower + lower.tril(-1).mH) / 2, upper=True)
-    return linalg_solve_triangular(result, halfway, upper=False, left=False)
-
-
-@primitive(forms="", grads={"input": _cholesky_grad})
-def cholesky_factor(input: Tensor, strict: bool, from_upper: bool = False) -> Tensor:
-    """The lower factor, from one triangle. A matrix that has none raises if `strict`, and otherwise gives NaN."""
-    import numpy
-
-    out = output(input.shape, input.dtype, input)
-    if out.numel() and not out.is_meta:
-        matrices = (input.mH if from_upper else input).numpy(force=True)
-        factors = numpy.empty_like(matrices)
-        for index in numpy.ndindex(*input.shape[:-2]):
-            try:
-                factors[index] = numpy.linalg.cholesky(matrices[index])
-            except numpy.linalg.LinAlgError:
-                factors[index] = numpy.nan
-        store_array(out, factors)
-        if strict and out.isnan().any():
-            raise LinAlgError("the matrix is not positive definite")
-    return out
+def _as_square(tensor: Tensor, split: int) -> Tensor:
+    """The matrix whose rows are the first `split` dimensions."""
+    rows, columns = math.prod(tensor.shape[:split]), math.prod(tensor.shape[split:])
+    if rows != columns:
+        raise RuntimeError(
+            f"expected as many elements in the first {split} dimensions as in the rest, got shape {list(tensor.shape)}"
+        )
+    return tensor.reshape(rows, columns)
 
 
 @composite(forms="linalg out", autocast="float32")
-def linalg_cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
-    """The triangular `L` for which `L @ L.mH` is this positive definite matrix; with `upper`, `L.mH`."""
-    check_square(input)
-    return cholesky_factor(input, True, True).mH if upper else cholesky_factor(input, True)
+def linalg_tensorinv(input: Tensor, ind: int = 2) -> Tensor:
+    """The inverse under `tensordot` over `ind` dimensions."""
+    if ind <= 0:
+        raise RuntimeError(f"expected a positive ind, got {ind}")
+    return linalg_inv(_as_square(input, ind)).reshape(input.shape[ind:] + input.shape[:ind])
+
+
+@composite(forms="linalg out", autocast="float32")
+def linalg_tensorsolve(input: Tensor, other: Tensor, dims: Ints | None = None) -> Tensor:
+    """The `X` for which `tensordot(input, X, X.ndim) == other`, once `dims` of `input` have been moved to its end."""
+    tensor = input.movedim(dims, tuple(range(-len(dims), 0))) if dims else input
+    return linalg_solve(_as_square(tensor, other.ndim), other.flatten()).reshape(tensor.shape[other.ndim :])

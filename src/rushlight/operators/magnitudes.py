@@ -153,3 +153,21 @@ def norm(
 def dist(input: Tensor, other: Tensor, p: Scalar = 2) -> Tensor:
     """The norm of order `p` of `input - other`."""
     return linalg_vector_norm(input - other, p)
+
+
+@composite(forms="function out", aten=".dim", aten_out=".out")
+def frobenius_norm(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
+    """The Euclidean length over one or two dimensions."""
+    return linalg_norm(input, None, dim, keepdim)
+
+
+@composite(name="nuclear_norm.whole", forms="function out")
+def nuclear_norm(input: Tensor, keepdim: bool = False) -> Tensor:
+    """The sum of the singular values of one matrix."""
+    return norm(input, "nuc", None, keepdim)
+
+
+@composite(name="nuclear_norm.dim", forms="function out", aten=".dim")
+def nuclear_norm_over(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
+    """The sum of the singular values of the matrices in the two dimensions `dim`."""
+    return linalg_matrix_norm(input, "nuc", dim, keepdim)

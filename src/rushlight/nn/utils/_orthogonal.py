@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import rushlight
@@ -10,17 +11,14 @@ from rushlight.nn import functional as F
 from rushlight.nn.modules.module import Module
 
 
-def _lapack_qr(tall: Tensor, mode: Any) -> list[Tensor]:
-    import numpy
-
-    precise = tall.to("cpu", rushlight.promote_types(tall.dtype, rushlight.float32))
-    parts = numpy.linalg.qr(precise.numpy(force=True), mode)
-    return [rushlight.from_numpy(part).to(tall.device, tall.dtype) for part in parts]
+def _factored(factor: Callable[..., Any], tall: Tensor) -> list[Tensor]:
+    precise = tall.detach().to(rushlight.promote_types(tall.dtype, rushlight.float32))
+    return [part.to(tall.dtype) for part in factor(precise)]
 
 
 def orthonormal_columns(tall: Tensor) -> Tensor:
     """The Q of the one QR decomposition whose R has no negative diagonal. From normal draws, all are equally likely."""
-    q, r = _lapack_qr(tall, "reduced")
+    q, r = _factored(rushlight.linalg.qr, tall)
     return rushlight.where(r.diagonal(0, -2, -1).real.unsqueeze(-2) < 0, -q, q)
 
 
@@ -55,11 +53,11 @@ def _householder(tall: Tensor) -> Tensor:
 
 def _reflections(tall: Tensor) -> Tensor:
     """What `_householder` maps to `orthonormal_columns(tall)`."""
-    packed, scales = _lapack_qr(tall, "raw")
+    packed, scales = _factored(rushlight.geqrf, tall)
     diagonal = packed.diagonal(0, -2, -1)
     # LAPACK skips a reflection that would only change a sign, and `_householder` never does.
     diagonal.copy_(rushlight.where((diagonal < 0) != (scales == 0), -1, 1))
-    return packed.mT
+    return packed
 
 
 MAPS = {"matrix_exp": _exponential, "cayley": _cayley, "householder": _householder}
