@@ -95,11 +95,17 @@ def linalg_lu_factor(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, Tensor]:
     return linalg_lu_factor_ex(A, pivot=pivot, check_errors=True)[:2]
 
 
-@composite(forms="function method out", autocast="float32", namespace="rushlight")
+@composite(forms="function out", autocast="float32", namespace="rushlight")
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
     """The older `linalg.lu_factor_ex`."""
     results = linalg_lu_factor_ex(A, pivot=pivot)
     return results if get_infos else results[:2]
+
+
+@composite(name="lu.method", forms="method", namespace="rushlight")
+def lu_method(input: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
+    """The same, in a tuple without names."""
+    return tuple(lu(input, pivot, get_infos))
 
 
 def _check_pivots(packed: Tensor, pivots: Tensor, dtypes: tuple[Any, ...] = (int32,)) -> None:
