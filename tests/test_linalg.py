@@ -77,6 +77,11 @@ def test_a_singular_determinant_has_its_cofactors_as_gradient(factor):
     assert_same(matrices.grad, cofactors.conj().resolve_conj())
 
 
+def test_condition_numbers_have_gradients():
+    matrix = rushlight.tensor(MIXED[0], dtype=rushlight.float64, requires_grad=True)
+    assert rushlight.autograd.gradcheck(lambda x: linalg.cond(x, "fro"), matrix)
+
+
 def test_packed_factors_do_not_pass_for_constants():
     with pytest.raises(NotImplementedError, match="no derivative"):
         rushlight.geqrf(rushlight.eye(2, requires_grad=True)).a.sum().backward()

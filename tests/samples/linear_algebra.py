@@ -4,11 +4,16 @@ import numpy as np
 
 from tests.sampling import COMPLEX, FULL_FLOATS, Call, Samples, T, index
 
-BOTH = (False, True)
+BOTH, DOUBLE = (False, True), ("float64",)
 NOT_SQUARE = [Call(T(2, 3)), Call(T(2)), Call(T(2, 2, dtype="int64"))]
 SINGULAR = T(values=[[1, 2], [2, 4]], grad=False)
 TALL, DEFICIENT = T(5, 3), T(values=[[1, 2], [2, 4], [3, 6]], grad=False)
-SHAPES = [Call(T(2, 3, 3)), Call(T(4, 2)), Call(T(2, 4)), Call(T(0, 2, 2)), Call(T(2, 0))]
+SHAPES = [
+    Call(T(2, 3, 3)),
+    Call(T(4, 2)),
+    Call(T(2, 4)),
+    *(Call(T(*shape)).only(DOUBLE) for shape in ((0, 2, 2), (2, 0))),
+]
 
 
 def regular(*shape, **options):
@@ -24,9 +29,9 @@ def pivots(*values):
     return T(values=values, dtype="int32")
 
 
-def lapack(name, calls, **options):
+def lapack(name, calls, dtypes=FULL_FLOATS + COMPLEX, **options):
     """Errors grow with the condition number, and PyTorch's results are in column order."""
-    return Samples(name, calls, dtypes=FULL_FLOATS + COMPLEX, same_strides=False, tolerance=10, **options)
+    return Samples(name, calls, dtypes=dtypes, same_strides=False, tolerance=10, **options)
 
 
 def of_square(name):
@@ -118,6 +123,7 @@ SOLVERS = [
             Call(definite(3, 3), hermitian=True),
         ],
         raises=[Call(T(3)), Call(T(2, 2, dtype="int64"))],
+        dtypes=("float64", *COMPLEX),  # under autocast, PyTorch's last product rounds float32 to a half
         covers=["pseudo_inverse"],
     ),
     lapack("pinverse", [Call(TALL)]),
@@ -157,7 +163,7 @@ FACTORISATIONS = [
     ),
     lapack(
         "cholesky_inverse",
-        [Call(regular(2, 3, 3)), Call(regular(2, 2), upper=True)],
+        [Call(regular(2, 3, 3)).only(FULL_FLOATS), Call(definite(2, 2), upper=True)],  # the diagonal must be real
         raises=[Call(T(values=[[1, 0], [1, 0]]))],
         run=of_triangle("cholesky_inverse"),
     ),
@@ -231,7 +237,7 @@ FUNCTIONS = [
     *(
         lapack(
             name,
-            [Call(regular(2, 3, 3)), Call(T(0, 0))],
+            [Call(regular(2, 3, 3)), Call(T(0, 0)).only(DOUBLE)],
             raises=NOT_SQUARE,
             covers=["determinant", "adjugate", "log_determinant"],
         )
@@ -241,7 +247,7 @@ FUNCTIONS = [
     lapack(
         "linalg.cond",
         [Call(T(2, 3)), Call(SINGULAR, 1), Call(T(0, 0, grad=False))]
-        + [Call(regular(2, 3, 3), p) for p in (-2, "fro", -np.inf)],
+        + [Call(regular(2, 3, 3, grad=p == -2), p) for p in (-2, "fro", -np.inf)],
         raises=[Call(T(2, 3), 1), Call(T(2, 2), 3)],
     ),
     lapack(

@@ -1,4 +1,4 @@
 """Linear algebra."""
 
-from rushlight.declare.published.linalg import *
 from rushlight.declare.errors import LinAlgError
+from rushlight.declare.published.linalg import *

@@ -48,11 +48,11 @@ def svd_lowrank(
 
 
 def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> tuple[Tensor, Tensor, Tensor]:
-    """`svd_lowrank` of samples in rows, less their mean if `center`. The columns of `V` are the principal directions."""
+    """`svd_lowrank` of samples in rows, less their mean if `center`. `V` has the principal directions."""
     rows, columns = A.shape[-2:]
     q = min(6, rows, columns) if q is None else q
     if not 0 <= q <= min(rows, columns) or niter < 0:
-        raise ValueError(f"pca_lowrank(): expected q from 0 to {min(rows, columns)} and niter >= 0, got {q} and {niter}")
+        raise ValueError(f"pca_lowrank(): expected q from 0 to {min(rows, columns)} and niter >= 0, got {q}, {niter}")
     if not center:
         return svd_lowrank(A, q, niter)
     if A.layout is rushlight.strided:

@@ -24,7 +24,9 @@ def _factor_each(numpy: Any, matrices: Any) -> tuple[Any, Any]:
         factors, infos = zip(*(_factor_each(numpy, matrix) for matrix in matrices), strict=True)
         return numpy.stack(factors), numpy.stack(infos)
     # NumPy keeps to itself how far it came, so the first leading block without a factor is found by halving.
-    order = bisect.bisect_left(range(len(matrices)), True, key=lambda n: _factor_or_none(numpy, matrices[:n, :n]) is None)
+    order = bisect.bisect_left(
+        range(len(matrices)), True, key=lambda n: _factor_or_none(numpy, matrices[:n, :n]) is None
+    )
     partial, done = numpy.tril(matrices), slice(order - 1)
     partial[done, done] = numpy.linalg.cholesky(matrices[done, done])
     return partial, order

@@ -13,14 +13,14 @@ def _epsilon(matrix: Tensor) -> float:
     return 2.0**-23 if matrix.dtype.to_real().itemsize == 4 else 2.0**-52
 
 
-def _tolerances(matrix: Tensor, atol: Operand | None, rtol: Operand | None, hermitian: bool) -> list[Tensor]:
+def _tolerances(matrix: Tensor, atol: Operand | None, rtol: Operand | None, hermitian: bool) -> tuple[Tensor, Tensor]:
     """The absolute and the relative tolerance of each matrix. Unless either is set, the latter is that of rounding."""
     (check_square if hermitian else check_matrices)(matrix)
     zeros = matrix.new_zeros(matrix.shape[:-2], dtype=float64)
     absolute = zeros + (0 if atol is None else atol)
     if rtol is None:
         rtol = ops.where(absolute > 0, zeros, _epsilon(matrix) * max(matrix.shape[-2:]))
-    tolerances = [absolute.detach(), (zeros + rtol).detach()]
+    tolerances = absolute.detach(), (zeros + rtol).detach()
     if any(tolerance.is_complex() or tolerance.shape != zeros.shape for tolerance in tolerances):
         raise RuntimeError(f"expected real tolerances that broadcast to the batch's shape, {list(zeros.shape)}")
     return tolerances

@@ -28,7 +28,9 @@ def _by_halves(matrix: Tensor, sides: Tensor, upper: bool, limit: int, solve: Ca
 
 
 def _plain_substitution(matrix: Tensor, sides: Tensor, upper: bool, unit: bool) -> Tensor:
-    return _by_halves(matrix, sides, upper, 1, lambda pivot, row: row.clone() if unit or not row.numel() else row / pivot)
+    return _by_halves(
+        matrix, sides, upper, 1, lambda pivot, row: row.clone() if unit or not row.numel() else row / pivot
+    )
 
 
 def _substitution_grads(

@@ -88,12 +88,14 @@ def linalg_multi_dot(tensors: Tensors) -> Tensor:
     return _cheapest_product(matrices).view(first.shape[:-1] + last.shape[1:])
 
 
-@composite(forms="function out")
-def chain_matmul(*matrices: Tensor) -> Tensor:
+@composite(forms="function")
+def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
     """The older `linalg.multi_dot`, for one or more matrices."""
     if not matrices or any(not isinstance(matrix, Tensor) or matrix.ndim != 2 for matrix in matrices):
         raise RuntimeError("expected one or more matrices")
-    return linalg_multi_dot(matrices) if len(matrices) > 1 else matrices[0].clone()
+    if len(matrices) == 1:
+        return ops.cat(matrices, out=out)
+    return ops.linalg_multi_dot(matrices, out=out)
 
 
 @composite(forms="linalg")
