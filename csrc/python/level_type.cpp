@@ -86,6 +86,7 @@ void bind_levels(PyObject* module) {
                    method("suspend", [](Level* level) { suspended_levels.push_back(level); }),
                    method("resume", [](Level* level) { resume(level); })},
        .properties = {property("is_active", [](Level* level) { return level->is_active(); }),
+                      property("order", [](Level* level) { return level->order; }),
                       property("records_outside", [](Level* level) { return level->records_outside; }),
                       settable(
                           "size", [](Level* level) { return level->size; },

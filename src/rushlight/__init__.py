@@ -48,6 +48,7 @@ _LAZY = {
         ),
         ".amp.autocast_mode",
     ),
+    "vmap": ".transforms.mapping",
     "compile": ".compiler",
     "explain": ".explaining",
     **dict.fromkeys(("lobpcg", "pca_lowrank", "svd_lowrank"), ".linalg._iterative"),

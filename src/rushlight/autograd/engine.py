@@ -127,7 +127,7 @@ def grad(
     """The gradients of `outputs` with respect to `inputs`, as a tuple (or a dict, for a dict), leaving `.grad` alone.
 
     An input that the outputs do not depend on is an error, or gets None with `allow_unused`, or zeros with
-    `materialize_grads`. With `is_grads_batched`, a pass runs for each index of the first dimension of `grad_outputs`.
+    `materialize_grads`. With `is_grads_batched`, the pass is mapped over the first dimension of `grad_outputs`.
     """
     if not only_inputs:
         raise RuntimeError("grad(): only_inputs=False is not supported; use backward() to fill .grad")
@@ -156,14 +156,16 @@ def _batched_grads(
     roots: tuple[Any, ...], targets: tuple[Any, ...], batches: Any, retain: bool, create_graph: bool
 ) -> tuple[Any, ...]:
     batches = () if batches is None else _as_tuple(batches)
-    if not batches or not all(isinstance(batch, Tensor) and batch.ndim and len(batch) for batch in batches):
+    if not batches or not all(isinstance(batch, Tensor) and batch.ndim for batch in batches):
         raise RuntimeError("grad(): is_grads_batched needs grad_outputs that all have a leading batch dimension")
-    rows = list(zip(*batches, strict=True))
-    passes = [
-        _core.run_backward(roots, _seeds(roots, row), targets, retain or row is not rows[-1], create_graph, False)
-        for row in rows
-    ]
-    return tuple(None if parts[0] is None else ops.stack(parts) for parts in zip(*passes, strict=True))
+    if len({len(batch) for batch in batches}) > 1:
+        raise RuntimeError(f"grad(): is_grads_batched needs batches of one size, got {list(map(len, batches))}")
+    from rushlight.transforms.mapping import map_rows
+
+    def pull_back(row: Sequence[Tensor]) -> tuple[Any, ...]:
+        return _core.run_backward(roots, _seeds(roots, row), targets, retain, create_graph, False)
+
+    return tuple(map_rows(pull_back, batches))
 
 
 @supply

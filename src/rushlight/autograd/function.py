@@ -18,13 +18,20 @@ class FunctionCtx(_core.Node):
     materialize_grads = True
     _is_tensor: tuple[bool, ...] = ()
     _to_save: tuple[Tensor | None, ...] = ()
+    _for_forward: tuple[Tensor | None, ...] = ()
+    _shown: tuple[Tensor | None, ...] | None = None
     _dirty: tuple[Tensor, ...] = ()
     _constant: tuple[Tensor, ...] = ()
     _count_saved = 0
+    _records = False
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keeps tensors for `saved_tensors`, which checks that nothing has written to them since."""
         self._to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `saved_tensors` in `jvp`."""
+        self._for_forward = tensors
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Declares the inputs that `forward` wrote to. It must return each of them."""
@@ -40,18 +47,28 @@ class FunctionCtx(_core.Node):
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        """What `save_for_backward` was given."""
-        return tuple(map(self._unpack, range(self._count_saved)))
+        """What `save_for_backward` was given; in `jvp`, what `save_for_forward` was."""
+        return tuple(map(self._unpack, range(self._count_saved))) if self._shown is None else self._shown
 
     saved_variables = saved_tensors  # its older name
 
-    def _finish(self, args: tuple[Any, ...], outputs: tuple[Any, ...], records: bool) -> tuple[Any, ...]:
+    def _kept_for_forward(self) -> tuple[Tensor | None, ...]:
+        return self._for_forward or self._to_save
+
+    def _with_saved(self, saved: tuple[Tensor | None, ...], method: Callable[..., Any], *args: Any) -> Any:
+        """Calls a method of the Function, which finds these as its `saved_tensors`."""
+        self._shown = saved
+        try:
+            return method(self, *args)
+        finally:
+            self._shown = None
+
+    def _finish(self, args: tuple[Any, ...], returned: Any) -> Any:
         """Makes this node the history of what `forward` returned."""
+        outputs, records = returned if isinstance(returned, tuple) else (returned,), self._records
         inputs, dirty, constant = (set(map(id, group)) for group in (args, self._dirty, self._constant))
         if not dirty <= set(map(id, outputs)):
             raise RuntimeError(f"{self._function.__name__} marked a tensor as dirty, but did not return it")
-        for tensor in self._dirty:
-            _core.count_write(tensor)
         results, seen = [], set()
         for output in outputs:
             result, key = output, id(output)
@@ -63,14 +80,15 @@ class FunctionCtx(_core.Node):
                 seen.add(key)
             self._add_result(result, differentiable, key in dirty)
             results.append(result)
-        to_save, self._to_save, self._dirty, self._constant = self._to_save, (), (), ()
+        to_save = self._to_save
+        self._to_save = self._for_forward = self._dirty = self._constant = ()
         for position, value in enumerate(to_save):
             if value is not None and not isinstance(value, Tensor):
                 raise TypeError(f"save_for_backward(): argument {position} is a {type(value).__name__}, not a tensor")
         if records:
             self._save(to_save)
             self._count_saved = len(to_save)
-        return tuple(results)
+        return tuple(results) if outputs is returned else results[0]
 
     def _run_backward(self, grads: tuple[Tensor | None, ...], needs: tuple[bool, ...]) -> list[Tensor | None]:
         """The engine calls this."""
@@ -113,10 +131,13 @@ def _own_result(output: Tensor, differentiable: bool, dirty: bool, shared: bool)
 class Function:
     """Subclass this with static methods `forward` and `backward`, and call `apply`.
 
-    Either `forward(ctx, *args)` fills `ctx` itself, or `forward(*args)` leaves that to `setup_context`.
+    Either `forward(ctx, *args)` fills `ctx` itself, or `forward(*args)` leaves that to `setup_context`. The
+    transforms of `func` need the second form; forward mode also needs `jvp`, and `vmap` needs `vmap` or, if all the
+    methods are written in operators, `generate_vmap_rule = True`.
     """
 
     _backward_cls: ClassVar[type[FunctionCtx]]
+    generate_vmap_rule = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -143,6 +164,16 @@ class Function:
 
     vjp = backward
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """From a tangent for each argument of `forward`, one for each output."""
+        raise NotImplementedError("a Function must implement the jvp function to be used in forward mode")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> Any:
+        """`(outputs, out_dims)` for whole batches, which lie along `in_dims`. `info` has `batch_size` and `randomness`."""
+        raise NotImplementedError("this Function does not define vmap")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, and records the call if an argument requires a gradient."""
@@ -156,22 +187,39 @@ class Function:
         separate = cls.setup_context is not Function.setup_context
         if kwargs or separate:
             args = _positional(cls.forward, args, kwargs, takes_ctx=not separate)
+        if _core.any_transformed(args):
+            from rushlight.autograd import function_levels
+
+            return function_levels.apply(cls, args)
+        ctx, output = cls._evaluate(args)
+        return ctx._finish(args, output)
+
+    @classmethod
+    def _context(cls, args: tuple[Any, ...]) -> FunctionCtx:
         ctx = cls._backward_cls()
         ctx._is_tensor = tuple(isinstance(arg, Tensor) for arg in args)
         ctx.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
-        records = any(ctx.needs_input_grad) and _core.is_grad_enabled() and not _core.is_inference_mode_enabled()
-        if records:
+        if any(ctx.needs_input_grad) and _core.is_grad_enabled() and not _core.is_inference_mode_enabled():
+            ctx._records = True
             ctx._link([arg for arg in args if isinstance(arg, Tensor)])
+        return ctx
+
+    @classmethod
+    def _evaluate(cls, args: tuple[Any, ...]) -> tuple[FunctionCtx, Any]:
+        """A context that is filled but not finished, and what `forward` returned."""
+        ctx = cls._context(args)
         recording = _core.swap_grad_enabled(False)
         try:
-            output = cls.forward(*args) if separate else cls.forward(ctx, *args)
-            if separate:
+            if cls.setup_context is Function.setup_context:
+                output = cls.forward(ctx, *args)
+            else:
+                output = cls.forward(*args)
                 cls.setup_context(ctx, args, output)
         finally:
             _core.swap_grad_enabled(recording)
-        if isinstance(output, tuple):
-            return ctx._finish(args, output, records)
-        return ctx._finish(args, (output,), records)[0]
+        for tensor in ctx._dirty:
+            _core.count_write(tensor)
+        return ctx, output
 
 
 def _positional(
@@ -188,9 +236,15 @@ def _positional(
 
 
 class _NoSecondDerivative(Function):
+    generate_vmap_rule = True
+
     @staticmethod
-    def forward(ctx: Any, count: int, *tensors: Any) -> Any:
+    def forward(count: int, *tensors: Any) -> Any:
         return tuple(None if tensor is None else tensor.detach() for tensor in tensors[:count])
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        pass
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:

@@ -91,6 +91,15 @@ class _Evaluation:
         ]
         return self.answer(self.given, blocks)
 
+    def jacobian(self, model: Any, outputs: Group, vectorize: bool) -> Any:
+        """The blocks of each of `outputs`, nested as `model`."""
+        if not vectorize:
+            return _nested_as(model, [self.blocks(output) for output in outputs])
+        from rushlight.transforms.jacobians import by_rows
+
+        rows = by_rows(lambda weights: self.pull_back(outputs, self.inputs, tuple(weights)), outputs, self.inputs)
+        return _nested_as(model, [self.answer(self.given, row) for row in rows])
+
     def answer(self, model: Any, results: Sequence[Tensor]) -> Any:
         return _nested_as(model, [result if self.create_graph else result.detach() for result in results])
 
@@ -126,11 +135,25 @@ def hvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
     return at.with_value(inputs, at.push_forward(at.gradient(), at.vector(v, at.inputs)))
 
 
+def _in_forward_mode(func: Callable[..., Any], inputs: Any, create_graph: bool) -> Any:
+    from rushlight.transforms.jacobians import by_columns
+
+    returned = []
+
+    def outputs(values: list[Tensor]) -> Group:
+        returned.append(func(*values))
+        return _group(returned[0], "what the function returns")
+
+    rows = by_columns(outputs, _group(inputs, "the inputs"))
+    blocks = [_nested_as(inputs, [block if create_graph else block.detach() for block in row]) for row in rows]
+    return _nested_as(returned[0], blocks)
+
+
 def _check_strategy(strategy: str, vectorize: bool, strict: bool) -> None:
     if strategy not in ("reverse-mode", "forward-mode"):
         raise ValueError(f"expected the strategy 'reverse-mode' or 'forward-mode', got {strategy!r}")
-    if strategy == "forward-mode":
-        raise NotImplementedError("forward mode is not available; use the strategy 'reverse-mode'")
+    if strategy == "forward-mode" and not vectorize:
+        raise NotImplementedError("the strategy 'forward-mode' needs vectorize=True")
     if vectorize and strict:
         raise RuntimeError("strict=True cannot be combined with vectorize=True")
 
@@ -146,11 +169,14 @@ def jacobian(
 ) -> Any:
     """The Jacobian: for each output and input, a block with the output's shape followed by the input's.
 
-    It takes one backward pass for each element of the outputs, with or without `vectorize`.
+    It takes a backward pass for each element of the outputs, or with `vectorize` one for all of them. The strategy
+    "forward-mode", which needs `vectorize`, suits functions that have fewer inputs than outputs.
     """
     _check_strategy(strategy, vectorize, strict)
+    if strategy == "forward-mode":
+        return _in_forward_mode(func, inputs, create_graph)
     at = _Evaluation(func, inputs, create_graph, strict)
-    return _nested_as(at.returned, [at.blocks(output) for output in at.outputs])
+    return at.jacobian(at.returned, at.outputs, vectorize)
 
 
 @enable_grad()
@@ -164,5 +190,12 @@ def hessian(
 ) -> Any:
     """The Hessian of a scalar function: the Jacobian of its gradient."""
     _check_strategy(outer_jacobian_strategy, vectorize, strict)
+    if outer_jacobian_strategy == "forward-mode":
+
+        def gradient(*values: Tensor) -> Any:
+            tracked = tuple(value if value.requires_grad else ops.alias(value).requires_grad_() for value in values)
+            return _nested_as(inputs, _Evaluation(func, tracked, True, False).gradient())
+
+        return _in_forward_mode(gradient, inputs, create_graph)
     at = _Evaluation(func, inputs, create_graph, strict)
-    return _nested_as(inputs, [at.blocks(part) for part in at.gradient()])
+    return at.jacobian(inputs, at.gradient(), vectorize)

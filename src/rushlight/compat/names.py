@@ -53,7 +53,6 @@ ABSENT = {
         "distributions.relaxed_bernoulli": "RelaxedBernoulli",
         "distributions.wishart": "Wishart",
     },
-    "function transforms": {"": "vmap", "func": "grad jvp vjp vmap"},
     "DataPipes": {"utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe"},
 }
 

@@ -11,9 +11,9 @@ from rushlight.declare.parameters import Signature
 Grads: TypeAlias = Mapping[Any, Callable[..., Any]]
 
 # As `Capture::Kind` and `Derivative::Source::Kind` in csrc/dispatch/operator.h.
-_ARGUMENT, _RESULT = 0, 1
-_FACTS = {"shape": 2, "dtype": 3, "geometry": 4}
-_GRAD, _ALL_GRADS, _NEEDS, _CAPTURE = range(4)
+ARGUMENT, RESULT = 0, 1
+FACTS = {"shape": 2, "dtype": 3, "geometry": 4}
+GRAD, ALL_GRADS, NEEDS, CAPTURE = range(4)
 
 
 class DerivativePlan:
@@ -49,30 +49,30 @@ class DerivativePlan:
     def _source(self, name: str, user: int) -> SimpleNamespace:
         if name == "grads":
             self.differentiable_results = -1
-            return SimpleNamespace(kind=_ALL_GRADS, position=0)
+            return SimpleNamespace(kind=ALL_GRADS, position=0)
         if name == "needs":
-            return SimpleNamespace(kind=_NEEDS, position=0)
+            return SimpleNamespace(kind=NEEDS, position=0)
         if name == "grad" or (name.startswith("grad_") and name[5:] in self._returns):
             position = 0 if name == "grad" else self._returns.index(name[5:])
             self.differentiable_results |= 1 << position
-            return SimpleNamespace(kind=_GRAD, position=position)
+            return SimpleNamespace(kind=GRAD, position=position)
         slot = next((i for i, capture in enumerate(self.captures) if capture.name == name), len(self.captures))
         if slot == len(self.captures):
             kind, position = self._locate(name)
             self.captures.append(SimpleNamespace(name=name, kind=kind, position=position, users=0))
         self.captures[slot].users |= 1 << user
-        return SimpleNamespace(kind=_CAPTURE, position=slot)
+        return SimpleNamespace(kind=CAPTURE, position=slot)
 
     def _locate(self, name: str) -> tuple[int, int]:
         if name in self._returns:
-            return _RESULT, self._returns.index(name)
+            return RESULT, self._returns.index(name)
         if (position := self._signature.position(name)) >= 0:
-            return _ARGUMENT, position
+            return ARGUMENT, position
         if name == "result":
-            return _RESULT, 0
+            return RESULT, 0
         owner, _, fact = name.rpartition("_")
-        if fact in _FACTS and (position := self._signature.position(owner)) >= 0:
-            return _FACTS[fact], position
+        if fact in FACTS and (position := self._signature.position(owner)) >= 0:
+            return FACTS[fact], position
         raise TypeError(f"a derivative asks for `{name}`, which is no parameter, result or fact about one")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from rushlight._core import is_differentiated
 from rushlight.declare import Tensor, broadcast_shapes, composite, float32, float64, kernels, ops, output, primitive
 from rushlight.declare import bool as boolean
 
@@ -234,7 +235,7 @@ def scaled_dot_product_attention(
 
     if (
         dropout_p > 0
-        or (mask is not None and mask.requires_grad)
+        or (mask is not None and is_differentiated(mask))
         or not (query.numel() and key.numel() and value.numel())
     ):
         if enable_gqa:

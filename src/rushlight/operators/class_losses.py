@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._core import is_grad_enabled
+from rushlight._core import is_differentiated
 from rushlight.declare import Tensor, composite, float32, int64, kernels, ops, output, primitive, uint8
 from rushlight.operators.losses import chosen_reduction, reduced
 
@@ -91,7 +91,7 @@ def check_target(input: Tensor, target: Tensor, weight: Tensor | None) -> None:
         _check_class_weight(weight, input.shape[1])
         if weight.dtype is not input.dtype:
             raise RuntimeError(f"expected a weight of the input's dtype {input.dtype}, got {weight.dtype}")
-        if weight.requires_grad and is_grad_enabled():
+        if is_differentiated(weight):
             raise RuntimeError("expected class weights that do not require a gradient")
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+from rushlight._core import is_differentiated
 from rushlight.declare import Any, Tensor, composite, float32, float64, int64, ops
 from rushlight.operators.losses import chosen_reduction, reduced
 
@@ -91,7 +92,7 @@ def ctc_loss(
     log_probs = log_probs.masked_fill(padding.unsqueeze(2), _NEVER)
     emissions = log_probs.gather(2, states.expand(steps, -1, -1)).clamp(min=_NEVER)
     losses = -_arrivals(emissions, states)[durations, ops.arange(batch, device=device), 2 * lengths]
-    if losses.requires_grad:
+    if is_differentiated(losses):
         # This adds nothing to the loss, and to the gradient the part that `log_softmax` would add.
         mass = log_probs.exp().sum((0, 2))
         losses = losses + (mass - mass.detach())

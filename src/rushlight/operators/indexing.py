@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight._core import is_batched, is_differentiated
 from rushlight.declare import (
     Ints,
     Operand,
@@ -237,7 +238,7 @@ def _as_index(entry: Any) -> Any:
             )
     if entry.ndim or entry.dtype in _MASKS or entry.is_floating_point() or entry.is_complex() or entry.is_meta:
         return entry
-    return entry.item()
+    return entry if is_batched(entry) else entry.item()
 
 
 def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, list[Tensor], list[int]]:
@@ -314,7 +315,8 @@ def set_item(tensor: Tensor, key: Any, value: Any) -> None:
     mask = _checked_mask(first, view, dims[0])
     if trailing := view.ndim - dims[0] - mask.ndim:
         mask = mask.view(*mask.shape, *[1] * trailing)
-    view.masked_fill_(mask, value.item() if value.is_cpu and not value.requires_grad else value)
+    is_constant = value.is_cpu and not is_differentiated(value) and not is_batched(value)
+    view.masked_fill_(mask, value.item() if is_constant else value)
 
 
 # By row-major position.

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight._core import is_grad_enabled
+from rushlight._core import is_differentiated
 from rushlight.declare import Ints, Tensor, composite, contiguous_format, int64, kernels, ops, output, primitive
 from rushlight.declare import bool as bool_
 from rushlight.operators.windows import (
@@ -87,7 +87,7 @@ def window_maxima_alone(
 
 
 def _maxima(input: Tensor, return_indices: bool, *windows: Ints) -> Any:
-    if not return_indices and not (input.requires_grad and is_grad_enabled()):
+    if not return_indices and not is_differentiated(input):
         return ops.window_maxima_alone(input, *windows)
     values, indices = ops.window_maxima(input, *windows)
     return (values, indices) if return_indices else values

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from rushlight._core import is_grad_enabled, suggests_channels_last
+from rushlight._core import is_differentiated, suggests_channels_last
 from rushlight.declare import (
     Ints,
     Operand,
@@ -241,7 +241,7 @@ def _moments(input: Tensor, groups: int) -> tuple[Tensor, Tensor]:
         mean = mean.reshape(input.shape[0] * groups, -1).mean(1)
     distances = input - (_spread(mean, input, groups) if groups else mean)
     # The fused sum has no derivative.
-    squares = distances.square().sum(dims) if distances.requires_grad else ops.sum_of_squares(distances, dims)
+    squares = distances.square().sum(dims) if is_differentiated(distances) else ops.sum_of_squares(distances, dims)
     if groups:
         squares = squares.reshape(len(mean), -1).sum(1)
     return mean.view(-1), squares / (input.numel() // mean.numel())
@@ -424,7 +424,7 @@ def _norm_with_history(
     if running_mean is None or running_var is None:
         if not measures:
             raise RuntimeError("expected running_mean and running_var, since the input's own moments are not in use")
-    elif (running_mean.requires_grad or running_var.requires_grad) and is_grad_enabled():
+    elif is_differentiated(running_mean) or is_differentiated(running_var):
         raise RuntimeError("expected running statistics that do not require a gradient")
     if not input.numel():
         return _normalised_nothing(input, weight, bias)

@@ -61,11 +61,22 @@ def assign_to_view(view: Tensor, value: Any) -> None:
     view.copy_(value)
 
 
+def readable_part(tensor: Tensor) -> Tensor:
+    """The tensor inside the wrappers of function transforms, unless it is batched."""
+    if _core.is_batched(tensor := _core.live_part(tensor)):
+        from rushlight.transforms.batching import refuse_read
+
+        raise refuse_read(tensor)
+    return tensor if tensor._level is None else readable_part(tensor._inner)
+
+
 @supply
 def readable(tensor: Tensor) -> Tensor:
     """A CPU tensor of a built-in dtype, without bits, that has the same values."""
     if tensor.is_meta:
         raise NotImplementedError("a meta tensor has no data to read")
+    if tensor._level is not None:
+        return readable_part(tensor)
     require_strided(tensor)
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         from rushlight.interception.dispatch_modes import read_wrapper

@@ -29,6 +29,8 @@ class _Protocols:
     def __repr__(self: Any, *, tensor_contents: str | None = None) -> str:
         from rushlight.tensors.printing import format_tensor
 
+        if self._level is not None:
+            return self._level.describe(self._inner)
         unseen = layers.FUNCTION_MODES | layers.OVERRIDES | layers.AUTOCAST
         with layers.Off(unseen if is_wrapper(self) else unseen | layers.OBSERVERS):
             return format_tensor(self, tensor_contents)
