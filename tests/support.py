@@ -176,9 +176,9 @@ def make_tensor(library, spec, dtype, seed, layout="plain"):
     return out.copy_(library.from_numpy(np.array(array, order="C")))
 
 
-def make_arguments(library, call, dtype, layout="plain", requires_grad=False):
+def make_arguments(library, call, dtype, layout="plain", requires_grad=False, seed=0):
     """The `(args, kwargs)` of a `Call` in `library`. A NumPy array in it stands for a tensor."""
-    seeds = iter(range(1 << 30))
+    seeds = iter(range(seed, 1 << 30))
 
     def make(leaf):
         if isinstance(leaf, np.ndarray):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight.declare import Operand, Scalar, Tensor, composite, ops, pointwise
 from rushlight.declare import bool as bool_
 from rushlight.declare.maths import copysign as with_sign
@@ -138,7 +140,7 @@ def _sgn_grad(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
     if not input.dtype.is_complex:
         return ops.zeros_like(grad)
     size = input.abs()
-    return ops.where(size == 0, 0, (grad - grad.conj() * result * result) / (2 * size))
+    return (grad - grad.conj() * result * result) / (2 * size.masked_fill(size == 0, math.inf))
 
 
 @pointwise(grads={"input": _sgn_grad})

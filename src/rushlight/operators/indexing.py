@@ -273,9 +273,23 @@ def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, list[Tensor], list[i
         raise IndexError(f"too many indices for a tensor of {tensor.ndim} dimensions")
     if after_ellipsis is not None:
         dims[after_ellipsis:] = [dim + tensor.ndim - used for dim in dims[after_ellipsis:]]
-    if indices and basic.count(_WHOLE) == len(basic):
-        return tensor, indices, dims
-    return tensor[tuple(basic)], indices, dims
+    view = tensor if indices and basic.count(_WHOLE) == len(basic) else tensor[tuple(basic)]
+    return _with_positions_aside(view, indices, dims) if len(indices) > 1 else (view, indices, dims)
+
+
+def _with_positions_aside(
+    view: Tensor, indices: list[Tensor], dims: list[int]
+) -> tuple[Tensor, list[Tensor], list[int]]:
+    """A single position that cannot be read, as under `vmap`, must no more part the other indices than an int would."""
+    lone = {
+        dim: index for index, dim in zip(indices, dims, strict=True) if not index.ndim and index.dtype not in _MASKS
+    }
+    if len(lone) in (0, len(indices)):
+        return view, indices, dims
+    others = [(index, dim) for index, dim in zip(indices, dims, strict=True) if index is not lone.get(dim)]
+    rest = [dim + sum(at >= dim for at in lone) for _, dim in others]
+    places = list(range(rest[0] - len(lone), rest[0]))
+    return view.movedim(list(lone), places), [*lone.values(), *[index for index, _ in others]], places + rest
 
 
 @supply

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Ints, Tensor, composite, contiguous_format, ops
+from rushlight.operators.view_history import end_of
 
 
 def _copy(view: Tensor) -> Tensor:
@@ -166,6 +167,7 @@ def as_strided_scatter(
     input: Tensor, src: Tensor, size: Ints, stride: Ints, storage_offset: int | None = None
 ) -> Tensor:
     """A copy of `input` with `src` in place of what `as_strided` would show."""
-    cells = input.untyped_storage().nbytes() // input.element_size()
+    windows = input, input.as_strided(size, stride, storage_offset)
+    cells = max((end_of((w.shape, w.stride(), w.storage_offset())) for w in windows if w.numel()), default=0)
     out = input.as_strided((cells,), (1,), 0).clone().as_strided(input.shape, input.stride(), input.storage_offset())
     return _replace(out, out.as_strided(size, stride, storage_offset), src)

@@ -15,14 +15,15 @@ def reinterpret(input: Tensor, dtype: DType, size: Ints, stride: Ints, offset: i
     """Any window on the storage, of any dtype and with any bits. It has no derivative: it is for views' rules."""
 
 
-def _end(geometry: Geometry) -> int:
+def end_of(geometry: Geometry) -> int:
+    """The cell of the storage after the last that a window, which must have elements, shows."""
     shape, strides, offset = geometry
     return offset + 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
 def _in_common_cells(first: Geometry, second: Geometry) -> tuple[Geometry, Geometry, int]:
     """Both windows on just the run of cells that they span, and its length."""
-    start, end = min(first[2], second[2]), max(_end(first), _end(second))
+    start, end = min(first[2], second[2]), max(end_of(first), end_of(second))
     return (first[0], first[1], first[2] - start), (second[0], second[1], second[2] - start), end - start
 
 

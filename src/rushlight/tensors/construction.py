@@ -62,11 +62,11 @@ def assign_to_view(view: Tensor, value: Any) -> None:
 
 
 def readable_part(tensor: Tensor) -> Tensor:
-    """The tensor inside the wrappers of function transforms, unless it is batched."""
+    """The tensor inside the wrappers of function transforms. A batched one is as a rule refused."""
     if _core.is_batched(tensor := _core.live_part(tensor)):
-        from rushlight.transforms.batching import refuse_read
+        from rushlight.transforms.batching import shared_value
 
-        raise refuse_read(tensor)
+        return shared_value(tensor)
     return tensor if tensor._level is None else readable_part(tensor._inner)
 
 

@@ -181,13 +181,12 @@ def _in_stacked_tables(level: Batch, indices: Tensor, rows: int) -> Tensor:
 
 
 @restates("look_up_rows")
-def _look_up_rows(
-    level: Batch, call: Call, weight: Tensor, indices: Tensor, padding_idx: int, by_frequency: bool
-) -> Any:
+def _look_up_rows(level: Batch, call: Call, weight: Tensor, indices: Tensor, padding_idx: int, *options: bool) -> Any:
+    by_frequency = options[0]
     if weight._level is not level and not by_frequency:
-        return level.wrap(call(weight, indices._inner, padding_idx, False))
+        return level.wrap(call(weight, indices._inner, padding_idx, *options))
     positions = _in_stacked_tables(level, indices, weight.shape[0])
-    found = level.wrap(call(level.spread(weight).flatten(0, 1), positions, -1, by_frequency))
+    found = level.wrap(call(level.spread(weight).flatten(0, 1), positions, -1, by_frequency, False))
     if padding_idx < 0 or not _core.is_differentiated(weight):
         return found
     return ops.where((indices == padding_idx).unsqueeze(-1), found.detach(), found)

@@ -129,7 +129,12 @@ def _attention(level: Batch, call: Call, *args: Any) -> Any:
     return tuple(each.unflatten(0, (level.size, count)) for each in call(*map_tensors(joined, args)))
 
 
-@batches("distances euclidean_distances solve_by_lu cholesky_factor thin_svd singular_values missing_directions")
+@batches(
+    "distances euclidean_distances substitution elimination inversion cholesky_factor cholesky_solution lu_factors "
+    "row_order ldl_factors ldl_solution adjugate determinant log_determinant hermitian_eigenpairs "
+    "hermitian_eigenvalues eigenpairs qr_factors qr_reflections thin_svd singular_values pseudo_inverse "
+    "matrix_exponential"
+)
 def _matrices(level: Batch, call: Call, *args: Any) -> Any:
     """For operators whose tensors all begin with one shape of batch."""
     return call(*map_tensors(level.spread, args))

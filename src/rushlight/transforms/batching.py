@@ -25,7 +25,6 @@ from rushlight.transforms.levels import (
     batch_levels,
     map_tensors,
     own_name,
-    results_in,
     tensors_in,
 )
 
@@ -34,6 +33,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 class _Running(threading.local):
     innermost: Batch | None = None
+    reads_shared_values = False  # as a composite may, when it checks its arguments
 
 
 _running = _Running()
@@ -127,6 +127,18 @@ def refuse_read(tensor: Tensor) -> Refusal:
     )
 
 
+def shared_value(tensor: Tensor) -> Tensor:
+    """What a batched tensor is to code that reads it. A composite may, if all the samples agree."""
+    whole, count = tensor, len(batch_levels(tensor))
+    while whole._level is not None:
+        whole = whole._inner
+    if _running.reads_shared_values and whole.shape[:count].numel():
+        first = whole.detach()[(0,) * count]
+        if (whole == first).all():
+            return first
+    raise refuse_read(tensor)
+
+
 def refuse_shape(name: str) -> RuntimeError:
     return RuntimeError(
         f"vmap: the shape of what {name} gives depends on batched values, so it could differ between samples (a "
@@ -163,6 +175,10 @@ def _samples(level: Batch, args: Args) -> Iterator[Args]:
 def _stacked(level: Batch, name: str, column: tuple[Any, ...]) -> Any:
     if all(part is None for part in column):
         return None
+    if isinstance(column[0], tuple | list):
+        if len(set(map(len, column))) > 1:
+            raise refuse_shape(name)
+        return tuple(_stacked(level, name, parts) for parts in zip(*column, strict=True))
     if not isinstance(column[0], Tensor):
         raise Refusal(f"vmap: {name} gives a Python value, which cannot differ between samples", level)
     if any(part.shape != column[0].shape for part in column):
@@ -185,14 +201,9 @@ def loop(level: Batch, operator: _core.Operator, args: Args, in_place: bool) -> 
     samples = (_sample(level, args, at) for at in range(level.size)) if writes else _samples(level, args)
     with level.set_aside():
         results = [operator.run(sample, None, in_place) for sample in samples]
-    if len({len(results_in(result)) for result in results}) > 1:
-        raise refuse_shape(name)
-    if in_place:
-        stacked = (args[0],)
-    else:
-        stacked = tuple(_stacked(level, name, column) for column in zip(*map(results_in, results), strict=True))
+    result = args[0] if in_place else _stacked(level, name, tuple(results))
     _warn_once(level, name)
-    return stacked if isinstance(results[0], tuple) else stacked[0]
+    return result
 
 
 @supply
@@ -204,6 +215,15 @@ def rescue_composite(operator: _core.Operator, args: Args, refusal: Refusal) -> 
         made = [copy for copy, given in zip(tensors_in(copies), tensors_in(args), strict=True) if copy is not given]
         result = operator.run(copies, None, False)
         if any(not copy.is_inference() and copy._version for copy in made):  # the buffer was an argument after all
+            raise refusal
+        return result
+    if not isinstance(refusal, UnbatchedWrite) and not _running.reads_shared_values:
+        _running.reads_shared_values = True
+        try:
+            result = operator.run(args, None, False)
+        finally:
+            _running.reads_shared_values = False
+        if not tensors_in((result,)):
             raise refusal
         return result
     top = _core.top_level(args) or (level if operator.declaration.signature().draws else None)

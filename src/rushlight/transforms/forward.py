@@ -11,6 +11,7 @@ from typing import Any
 
 from rushlight import _core
 from rushlight.declare import Tensor, ops
+from rushlight.operators.view_history import end_of
 from rushlight.transforms.levels import FORWARD, Level, Rules, batch_levels
 
 
@@ -137,8 +138,8 @@ def _lay_out(whole: Dual, base: Any, new: Tensor | None) -> None:
     model = ops.zeros((), dtype=base.dtype, device=base.device)
     for level in dict.fromkeys(level for each in (old, new) if each is not None for level in batch_levels(each)):
         model = level.batched(model)
-    span = 1 + sum((size - 1) * step for size, step in zip(base.shape, base.stride(), strict=True))
-    tangent = model.new_zeros(span if base.numel() else 0).as_strided(base.shape, base.stride())
+    span = end_of((base.shape, base.stride(), 0)) if base.numel() else 0
+    tangent = model.new_zeros(span).as_strided(base.shape, base.stride())
     whole.tangent, whole.is_own, whole.is_lent = tangent if old is None else tangent.copy_(old), True, False
     whole.writes += 1
 

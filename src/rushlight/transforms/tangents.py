@@ -20,39 +20,13 @@ from rushlight.transforms.reverse import Reverse
 # From the arguments, the tangents of those that have one (by position) and the results: a tangent for each result.
 Push: TypeAlias = Callable[[Args, dict[int, Any], tuple[Any, ...]], Sequence[Tensor | None]]
 
-_LINEAR = {
-    *[
-        "sum",
-        "mean",
-        "cumsum",
-        "cumsum_from_end",
-        "clone",
-        "to_copy",
-        "copy",
-        "fill",
-        "fill.tensor",
-        "zero",
-        "cat",
-        "stack",
-        "repeat",
-        "flip",
-        "roll",
-    ],
-    *["diag_embed", "tril", "triu", "constant_pad_nd", "repeating_pad", "window_sums", "functional_unfold", "fold"],
-    *[
-        "gather",
-        "scatter",
-        "scatter.value",
-        "scatter_add",
-        "index_select",
-        "index_add",
-        "index_copy",
-        "index_fill",
-        "index",
-        "index_put",
-    ],
-    *["take", "masked_select", "masked_scatter", "add_rows", "look_up_rows", "dft", "real_dft", "real_inverse_dft"],
-}
+_LINEAR_NAMES = (
+    "sum mean cumsum cumsum_from_end clone to_copy copy fill fill.tensor zero cat stack repeat flip roll diag_embed "
+    "tril triu constant_pad_nd repeating_pad window_sums functional_unfold fold gather scatter scatter.value "
+    "scatter_add index_select index_add index_copy index_fill index index_put take masked_select masked_scatter "
+    "add_rows look_up_rows dft real_dft real_inverse_dft"
+)
+_LINEAR = frozenset(_LINEAR_NAMES.split())
 # The positions of the two factors, and that of a term that is added to their product.
 _PRODUCTS: dict[str, tuple[int, int, int | None]] = {
     **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot", "correlate"), (0, 1, None)),
