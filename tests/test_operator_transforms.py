@@ -1,4 +1,4 @@
-"""Every operator under `vmap` against a loop, and in forward against reverse mode, from the records in `tests/samples/`."""
+"""Every operator under `vmap` against a loop, and in forward against reverse mode, from `tests/samples/`."""
 
 import warnings
 from pathlib import Path
@@ -181,11 +181,8 @@ def test_vmap_with_derivatives(record):
             batches = [batch_of(column, 0) for column in zip(*draws, strict=True)]
             assert_results(record, dtype, vmap(both_ways, randomness="same")(*batches), expected)
             leaves = [batches[place].requires_grad_() for place in places]
-            pairs = [
-                pair
-                for pair in zip(vmap(function, randomness="same")(*batches), weights, strict=True)
-                if pair[0].requires_grad
-            ]
+            results = vmap(function, randomness="same")(*batches)
+            pairs = [pair for pair in zip(results, weights, strict=True) if pair[0].requires_grad]
             total = sum(((result * weight.conj()).real.sum() for result, weight in pairs), leaves[0].sum().real * 0)
             if all_finite(outputs):
                 found = rushlight.autograd.grad(total, leaves, materialize_grads=True)

@@ -47,6 +47,11 @@ Ref to_list(Tensor* tensor) {
   return nested_list(twin_of(tensor), 0, 0);
 }
 
+Storage* own_storage(const Tensor* tensor) {
+  require(!is_batched(tensor), "vmap: a batched tensor has no storage of its own to read, copy or export");
+  return tensor->storage;
+}
+
 void set_requires_grad(Tensor* tensor, PyObject* flag) {
   require(PyBool_Check(flag), "requires_grad must be a bool, got ", Py_TYPE(flag)->tp_name);
   const bool wanted = flag == Py_True;
@@ -194,11 +199,11 @@ std::vector<PyMethodDef> methods() {
       method(
           "storage_offset", [](Tensor* t) { return t->offset; }, "Where the first element is in the storage."),
       method(
-          "untyped_storage", [](Tensor* t) { return t->storage; }, "The bytes that this tensor is a window on."),
+          "untyped_storage", [](Tensor* t) { return own_storage(t); }, "The bytes that this tensor is a window on."),
       method(
           "data_ptr",
           [](Tensor* t) {
-            const int64_t start = t->storage->reveal();
+            const int64_t start = own_storage(t)->reveal();
             return start && t->numel ? start + t->offset * t->dtype->item_size : 0;
           },
           "The first element's address."),

@@ -171,7 +171,7 @@ class Function:
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[Any, ...], *args: Any) -> Any:
-        """`(outputs, out_dims)` for whole batches, which lie along `in_dims`. `info` has `batch_size` and `randomness`."""
+        """`(outputs, out_dims)` for batches that lie along `in_dims`. `info` has `batch_size` and `randomness`."""
         raise NotImplementedError("this Function does not define vmap")
 
     @classmethod

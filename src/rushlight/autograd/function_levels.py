@@ -139,9 +139,15 @@ def _batched(level: Batch, function: type[Function], args: Args) -> Any:
     inner = spec.unflatten([_unwrapped(level, leaf) for leaf in leaves])
     in_dims = spec.unflatten([None if level.unwrap(leaf) is None else 0 for leaf in leaves])
     info = VmapInfo(level.size, level.randomness)
+    given = {id(level.unwrap(leaf)): leaf for leaf in leaves if level.unwrap(leaf) is not None}
+
+    def wrap(result: Tensor) -> Tensor:
+        """An argument that comes back, as one that was written to must, stays itself."""
+        return given[id(result)] if id(result) in given else level.wrap(result)
+
     with level.set_aside():
         if not has_rule:
-            return map_tensors(level.wrap, _Mapped.apply(_Plan(function, info, in_dims), *inner))
+            return map_tensors(wrap, _Mapped.apply(_Plan(function, info, in_dims), *inner))
         answer = function.vmap(info, in_dims, *inner)
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise RuntimeError(
@@ -154,7 +160,7 @@ def _batched(level: Batch, function: type[Function], args: Args) -> Any:
             f"{function.__name__}.vmap returned out_dims {answer[1]!r}, incompatible with its output {spec}"
         )
     pairs = zip(results, dims, strict=True)
-    return spec.unflatten([each if dim is None else level.wrap(each.movedim(dim, 0)) for each, dim in pairs])
+    return spec.unflatten([each if dim is None else wrap(each.movedim(dim, 0) if dim else each) for each, dim in pairs])
 
 
 class _Plan:

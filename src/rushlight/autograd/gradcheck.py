@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -104,10 +105,10 @@ class _Check:
                 raise GradcheckError(f"backward is not reentrant: two passes differ by more than {nondet_tol=}")
         return dict(zip(self.varied, first, strict=True))
 
-    def compare(self, output: int, input: int, numerical: Tensor, analytical: Tensor, scale: float = 1) -> None:
-        if not bool(((analytical - numerical).abs() <= scale * self.atol + self.rtol * numerical.abs()).all()):
+    def compare(self, output: int, input: int, numerical: Tensor, analytical: Tensor, how: str = "") -> None:
+        if not bool(((analytical - numerical).abs() <= self.atol + self.rtol * numerical.abs()).all()):
             raise GradcheckError(
-                f"Jacobian mismatch for output {output} with respect to input {input},\n"
+                f"Jacobian {how}mismatch for output {output} with respect to input {input},\n"
                 f"numerical: {numerical}\nanalytical: {analytical}"
             )
 
@@ -129,6 +130,51 @@ class _Check:
             for i, gradient in self.pull_back(output, weights, nondet_tol).items():
                 pair = ops.tensor([_dot(weights, slopes[i][o]), _dot(gradient, directions[i])], dtype=_core.float64)
                 self.compare(o, i, pair[0], pair[1])
+
+    def push_forward(self, position: int, direction: Tensor) -> list[Tensor]:
+        """The tangent of each output, when one input has this one."""
+        from rushlight.autograd import forward_ad
+
+        with forward_ad.dual_level():
+            inputs = list(self.inputs)
+            inputs[position] = forward_ad.make_dual(inputs[position], direction.clone())
+            results = _as_tuple(self.func(*inputs))
+            tangents = [forward_ad.unpack_dual(results[o]).tangent for o in self.outputs]
+        pairs = zip(tangents, self.outputs.values(), strict=True)
+        return [ops.zeros_like(output) if tangent is None else tangent for tangent, output in pairs]
+
+    def forward_mode(self, fast: bool) -> None:
+        noise = _Noise()
+        for i, input in self.varied.items():
+            for direction in [noise.like(input)] if fast else _basis(input):
+                slopes = self.slopes(input, direction)
+                for o, tangent in zip(self.outputs, self.push_forward(i, direction), strict=True):
+                    self.compare(o, i, _reals(slopes[o]), _reals(tangent), "computed with forward mode ")
+
+    def batched(self, what: str, product: Callable[[Tensor], Sequence[Tensor]], like: Tensor) -> None:
+        """A product with the Jacobian must give under `vmap` what it gives in a loop."""
+        from rushlight.transforms.mapping import map_rows
+
+        noise = _Noise()
+        vectors = [noise.like(like) for _ in range(2)]
+        expected = zip(*map(product, vectors), strict=True)
+        try:
+            found = map_rows(lambda row: product(row[0]), [ops.stack(vectors)])
+        except RuntimeError as error:
+            raise GradcheckError(f"while computing batched {what}, got: {error}") from error
+        for whole, parts in zip(found, expected, strict=True):
+            if not ops.allclose(whole, ops.stack(parts), equal_nan=True):
+                raise GradcheckError(f"batched {what} differ from those of a loop,\nbatched: {whole}\nlooped: {parts}")
+
+    def batched_gradients(self) -> None:
+        inputs = list(self.varied.values())
+        for output in filter(_is_differentiable, self.outputs.values()):
+            pull_back = functools.partial(grad, output, inputs, retain_graph=True, materialize_grads=True)
+            self.batched("gradients", pull_back, output)
+
+    def batched_tangents(self) -> None:
+        for i, input in self.varied.items():
+            self.batched("tangents", functools.partial(self.push_forward, i), input)
 
     def zero_weights(self) -> None:
         """Gradients are linear in the weights, so zero weights must give none."""
@@ -162,15 +208,25 @@ def gradcheck(
 
     The whole Jacobian is compared, or with `fast_mode` one random projection of each block. `check_undefined_grad`
     also checks that outputs whose gradient is zero contribute nothing. The engine itself sees to `check_grad_dtypes`,
-    and `masked` concerns sparse inputs only.
+    and `masked` concerns sparse inputs only. `check_forward_ad` compares tangents too, and the two batched checks
+    compare each mode under `vmap` with a loop.
     """
-    if check_forward_ad or check_batched_forward_grad or check_batched_grad or not check_backward_ad:
-        raise NotImplementedError("gradcheck(): only reverse mode, without batching, can be checked")
+    if not (check_forward_ad or check_backward_ad):
+        raise AssertionError("gradcheck(): expected at least one of check_forward_ad and check_backward_ad to be True")
+    if (check_batched_grad and not check_backward_ad) or (check_batched_forward_grad and not check_forward_ad):
+        raise AssertionError("gradcheck(): a batched check needs the plain check of the same mode")
     check = _Check(func, _as_tuple(inputs), eps, atol, rtol)
     try:
-        (check.random_projections if fast_mode else check.whole_jacobians)(nondet_tol)
-        if check_undefined_grad:
+        if check_backward_ad:
+            (check.random_projections if fast_mode else check.whole_jacobians)(nondet_tol)
+        if check_backward_ad and check_undefined_grad:
             check.zero_weights()
+        if check_batched_grad:
+            check.batched_gradients()
+        if check_forward_ad:
+            check.forward_mode(fast_mode)
+        if check_batched_forward_grad:
+            check.batched_tangents()
     except GradcheckError:
         if raise_exception:
             raise

@@ -23,7 +23,6 @@ ABSENT = {
     "graph capture": {
         "": "SymBool SymFloat SymInt",
         "_C": "Graph Value",
-        "_dynamo._trace_wrapped_higher_order_op": "TransformGetItemToIndex",
         "_dynamo.eval_frame": "OptimizedModule",
         "_higher_order_ops.associative_scan": "associative_scan",
         "_subclasses": "FakeTensor FakeTensorMode",
@@ -99,6 +98,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "distributed.elastic.multiprocessing.errors": {"record": "compiler:allow_in_graph"},
     "distributed.tensor": _PLACEMENTS,
     "distributed.tensor.placement_types": _PLACEMENTS,
+    "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": "compat.private:BatchedSubscripts"},
     "_dynamo.utils": {"is_compile_supported": "compat.private:is_compile_supported"},
     "jit": {"_overload_method": "compiler:allow_in_graph", "_script_if_tracing": "compiler:allow_in_graph"},
     "jit.annotations": {"List": "compat.private:BroadcastingList"}

@@ -105,3 +105,7 @@ class Shard(Placement):
 @dataclass(frozen=True)
 class Partial(Placement):
     reduce_op: str = "sum"
+
+
+class BatchedSubscripts(contextlib.nullcontext[None]):
+    """Lets a batched position be a subscript inside the block, which here it can be anywhere."""

@@ -147,7 +147,7 @@ def _matching(tree: Any, spec: TreeSpec, models: Sequence[Tensor], caller: str, 
 
 
 def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
-    """`(func(*primals), pull_back)`, and `aux` if there is one. `pull_back(v)` is `v` times the Jacobian, as a tuple."""
+    """`(func(*primals), pull_back)`, and any `aux`. `pull_back(v)` is `v` times the Jacobian, as a tuple."""
     flat = _Flattened("vjp", func, primals, tuple(range(len(primals))), has_aux)
     traced = flat.traced()
     _require_inexact(traced.values, "vjp")

@@ -277,13 +277,9 @@ def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, list[Tensor], list[i
     return _with_positions_aside(view, indices, dims) if len(indices) > 1 else (view, indices, dims)
 
 
-def _with_positions_aside(
-    view: Tensor, indices: list[Tensor], dims: list[int]
-) -> tuple[Tensor, list[Tensor], list[int]]:
-    """A single position that cannot be read, as under `vmap`, must no more part the other indices than an int would."""
-    lone = {
-        dim: index for index, dim in zip(indices, dims, strict=True) if not index.ndim and index.dtype not in _MASKS
-    }
+def _with_positions_aside(view: Tensor, indices: list[Tensor], dims: list[int]) -> Any:
+    """A single position that cannot be read, as under `vmap`, must not part the other indices: an int would not."""
+    lone = {dim: each for each, dim in zip(indices, dims, strict=True) if not each.ndim and each.dtype not in _MASKS}
     if len(lone) in (0, len(indices)):
         return view, indices, dims
     others = [(index, dim) for index, dim in zip(indices, dims, strict=True) if index is not lone.get(dim)]

@@ -261,7 +261,7 @@ def binary_cross_entropy(
     if target.dtype is not input.dtype:
         raise RuntimeError(f"expected a target of the input's dtype {input.dtype}, got {target.dtype}")
     losses = ops.probability_entropy(input, target)
-    if not losses.is_meta and math.isnan(losses.detach().sum().item()):
+    if not losses.is_meta and losses.detach().sum().isnan():
         raise RuntimeError("expected every element of the input and the target to lie between 0 and 1")
     if weight is not None:
         losses = (losses * _spread(weight, input)).to(input.dtype)
