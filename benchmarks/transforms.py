@@ -7,13 +7,14 @@ The two libraries take turns as in `run.py`, and a case counts only if both give
 
 import argparse
 import fnmatch
+import itertools
 
 from cases import CASES
 from run import Worker, measure, processor
 
 
 def small_mlp(lib, *widths):
-    layers = [lib.nn.Linear(inputs, outputs) for inputs, outputs in zip(widths, widths[1:], strict=False)]
+    layers = [lib.nn.Linear(inputs, outputs) for inputs, outputs in itertools.pairwise(widths)]
     return lib.nn.Sequential(*[part for layer in layers for part in (layer, lib.nn.Tanh())][:-1])
 
 

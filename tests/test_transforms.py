@@ -137,6 +137,7 @@ MISTAKES = {
     "dropout": lambda lib, F, m: F.vmap(lambda x: lib.nn.functional.dropout(x))(m),
     "shared draw by values": lambda lib, F, m: F.vmap(lambda x: x.sigmoid().bernoulli(), randomness="same")(m),
     "item": lambda lib, F, m: F.vmap(lambda x: x * x[0].item())(m),
+    "as a number": lambda lib, F, m: F.vmap(lambda x: lib.full((2,), x[0]))(m),
     "equal": lambda lib, F, m: F.vmap(lambda x: x * lib.equal(x, x))(m),
     "nonzero": lambda lib, F, m: F.vmap(lib.nonzero)(m),
     "mask": lambda lib, F, m: F.vmap(lambda x: x[x == x])(m),

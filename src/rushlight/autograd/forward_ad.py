@@ -91,4 +91,4 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
         return UnpackedDualTensor(batch.wrap(primal), None if tangent is None else batch.wrap(tangent))
     with current.suspended():
         dual = current.find(tensor) if not _core.is_inference_mode_enabled() else None
-    return UnpackedDualTensor(current.paired(tensor, None), dual and dual.tangent)
+    return UnpackedDualTensor(current.paired(tensor, None), dual.tangent if dual else None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,5 +108,5 @@ class Partial(Placement):
     reduce_op: str = "sum"
 
 
-class BatchedSubscripts(contextlib.nullcontext[None]):
+class BatchedSubscripts(nullcontext[None]):
     """Lets a batched position be a subscript inside the block, which here it can be anywhere."""

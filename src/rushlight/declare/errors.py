@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight import _core
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.extending import supply
 
@@ -66,6 +67,11 @@ def describe_mismatch(
     keywords: tuple[str, ...] | None,
 ) -> str:
     """Says why the arguments fit none of a function's signatures."""
+    for declaration, reason, name, value in failures:
+        if reason == "type" and isinstance(value, _core.Tensor) and value.numel() == 1 and _core.is_batched(value):
+            signature = declaration.signature()
+            if signature.parameters[signature.position(name or "")].kind_name in ("Scalar", "int", "float"):
+                value.item()  # says why it is no number
     if len(failures) == 1:
         return _explain(*failures[0])
     labels = [""] * (len(values) - len(keywords or ())) + [f"{keyword}=" for keyword in keywords or ()]

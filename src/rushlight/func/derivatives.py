@@ -242,8 +242,8 @@ def jacfwd(
 
 def _of_first_column(tensor: Tensor) -> Tensor:
     """Only with different random draws does a value that is no tangent differ between the columns."""
-    inner = innermost_vmap().unwrap(tensor)
-    return tensor if inner is None else inner[0]
+    level = innermost_vmap()
+    return level.spread(tensor)[0] if level and level.unwrap(tensor) is not None else tensor
 
 
 def hessian(func: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:

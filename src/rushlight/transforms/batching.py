@@ -217,7 +217,7 @@ def rescue_composite(operator: _core.Operator, args: Args, refusal: Refusal) -> 
         if any(not copy.is_inference() and copy._version for copy in made):  # the buffer was an argument after all
             raise refusal
         return result
-    if not isinstance(refusal, UnbatchedWrite) and not _running.reads_shared_values:
+    if not isinstance(refusal, UnbatchedWrite) and tensors_in(args) and not _running.reads_shared_values:
         _running.reads_shared_values = True
         try:
             result = operator.run(args, None, False)

@@ -108,9 +108,7 @@ class Forward(Level):
             else:
                 whole.tangent, whole.is_own, whole.is_lent = tangent, False, False
         else:
-            if dual is None and self.dual(base) is None:
-                self.attach(base, Dual(None))
-            dual = dual or self.find(tensor)
+            dual = dual or view_dual(None, base, self.dual(base) or self.attach(base, Dual(None)))
             base, whole = dual.base, dual.whole
             if tangent is None and whole.tangent is None:
                 return

@@ -34,7 +34,7 @@ def by_rows(
 ) -> list[list[Tensor]]:
     """The block for each output and input, from a function that takes cotangents to gradients (None for zeros)."""
     count = sum(output.numel() for output in outputs)
-    chunks = []
+    chunks: list[list[Any]] = []
     for start in range(0, count, chunk_size or count or 1):
         basis = _basis(outputs, start, min(start + (chunk_size or count), count))
         if chunk_size == 1:  # which needs no batching rules

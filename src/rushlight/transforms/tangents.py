@@ -53,9 +53,12 @@ class _Derivative:
     def __init__(self, plan: derivatives.DerivativePlan, entry: Any) -> None:
         self.targets: list[int] = [plan.inputs[target] for target in entry.targets]
         self._function, self._joint = entry.function, entry.joint
-        captured = [plan.captures[s.position] if s.kind == derivatives.CAPTURE else None for s in entry.sources]
+        # For each parameter: the kind of source, the kind of capture if it is one, and the position that either names.
         self._sources = [
-            (s.kind, c and c.kind, (c or s).position) for s, c in zip(entry.sources, captured, strict=True)
+            (source.kind, plan.captures[source.position].kind, plan.captures[source.position].position)
+            if source.kind == derivatives.CAPTURE
+            else (source.kind, -1, source.position)
+            for source in entry.sources
         ]
 
     def __call__(self, grads: Sequence[Any], args: Args, results: Sequence[Any], wanted: Any) -> Sequence[Any]:
