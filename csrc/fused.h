@@ -12,7 +12,7 @@
 
 namespace rushlight::cpu::fused {
 
-constexpr int kBlockItems = 2048, kMostKept = 512, kMostAxes = 64, kTotalBytes = 8;
+constexpr int kBlockItems = 8192, kMostKept = 1024, kMostAxes = 64, kTotalBytes = 8;
 
 // An item as it lies in memory. The compiler vectorises integers more readily than structs that hold one.
 template <class Item>
@@ -69,6 +69,13 @@ struct Fold {
   void (*finish)(char* results, const char* totals, int64_t count, int64_t folded);
 };
 
+// One of the iterator's routines, which moves a matrix and may convert it. Its strides are in bytes.
+struct Matrix {
+  void* data;
+  int64_t column_stride, row_stride;
+};
+using Converter = void (*)(Matrix to, Matrix from, int64_t columns, int64_t rows);
+
 // Every field is 8 bytes wide. Axis 0 runs along a block's columns, and axis 1 along its rows.
 template <int kOperands, int kNumbers, int kFolds>
 struct Arguments {
@@ -82,6 +89,7 @@ struct Arguments {
   int64_t kept_axis;  // of the first two, the one that has a total for each position, or else -1
   int64_t rank;
   Fold folds[kFolds];
+  Converter converters[kOperands];
   struct Axis {
     int64_t size, tile, tiles;
     int64_t period;              // in the numbering of blocks
@@ -113,6 +121,25 @@ struct Block {
   const Arguments& arguments;
   int64_t columns, rows;
   int64_t offsets[kOperands] = {};
+};
+
+// A block of an operand, as contiguous rows of `T`. Transposing, and converting float16, are quicker done apart.
+template <class T, class Item>
+struct Staged {
+  void load(const auto& block, int operand) {
+    block.arguments.converters[operand](here(block), there(block, operand), block.columns, block.rows);
+  }
+  void store(const auto& block, int operand) {
+    block.arguments.converters[operand](there(block, operand), here(block), block.columns, block.rows);
+  }
+
+  Matrix here(const auto& block) { return {items, sizeof(T), block.columns * int64_t(sizeof(T))}; }
+  Matrix there(const auto& block, int operand) {
+    constexpr int64_t kSize = sizeof(Item);
+    return {block.template row<Item>(operand, 0), block.stride(operand, 0) * kSize, block.stride(operand, 1) * kSize};
+  }
+
+  alignas(64) Bits<T> items[kBlockItems];
 };
 
 // One part of a task or, in the second pass, all of it.
@@ -186,7 +213,7 @@ struct Carried {
     if (items != near) delete[] items;
   }
 
-  static constexpr int kNear = 2 * kBlockItems;
+  static constexpr int kNear = kBlockItems;
   alignas(64) Stored<T> near[kNear];
   Stored<T>* const items;
 };

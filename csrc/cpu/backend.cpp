@@ -20,7 +20,12 @@ bool add_formula(const char* name, ScalarType compute, const PointwiseBody* poin
 
 }  // namespace rushlight::cpu
 
-// For `compile`, whose kernels are chunk functions.
+// These two are for `compile`, whose kernels are chunk functions.
+extern "C" __attribute__((visibility("default"))) rushlight::cpu::Converter rushlight_converter(
+    rushlight::ScalarType to, rushlight::ScalarType from) {
+  return rushlight::cpu::converter(to, from);
+}
+
 extern "C" __attribute__((visibility("default"))) void rushlight_run_in_chunks(int64_t count, int64_t grain,
                                                                                rushlight::cpu::detail::Chunk chunk,
                                                                                const void* context) {

@@ -14,13 +14,16 @@ from rushlight.compiler.axes import merged
 from rushlight.compiler.planning import MOST_REVISITED
 from rushlight.compiler.terms import Kernel, Term, in_order
 from rushlight.compiler.writing import ITEMS, Source, braced, held_as
-from rushlight.declare import UntypedStorage, journal, kernel_table
+from rushlight.declare import DType, UntypedStorage, journal, kernel_table
+from rushlight.tensors.dtypes import BUILT_IN
 from rushlight.utils import _cpp_compiler
 
 _PRELUDE = '#include "fused.h"\n'
-_BLOCK_ITEMS, _MOST_KEPT = 2048, 512  # as in fused.h
+_BLOCK_ITEMS, _MOST_KEPT = 8192, 1024  # as in fused.h
+_FOLDED_ITEMS = 4096  # in a block that is read again, and so should stay in the nearest cache
+_MOST_STAGED = 8
 _LEAST_COLUMNS = 16  # a shorter axis is not worth vectorising, even if it is the contiguous one
-_CROSSWISE_COLUMNS = 32  # of a block that has an operand which runs down its rows
+_CROSSWISE_COLUMNS = 128  # of a block that has an operand which runs down its rows
 _GRAIN, _PART_WORK, _WANTED_TASKS = 1 << 15, 1 << 16, 64
 
 
@@ -51,8 +54,9 @@ class _Blocks:
             axes.remove(row)
         self.sizes, self.folded, self.strides = zip(column, row, *axes, strict=True)
         self.kept_axis = 0 if self.by_columns else 1 if totals and not row[1] else -1
-        crosswise = row[0] >= _LEAST_COLUMNS and any(row[2][at] == 1 for at in across)
-        self.tiles = [*self._tile(kernel, crosswise), *(1 for _ in axes)]
+        crosswise = [at for at in across if row[2][at] == 1 and row[0] >= _LEAST_COLUMNS]
+        self.staged = self._stage(kernel, crosswise)
+        self.tiles = [*self._tile(kernel, bool(crosswise)), *(1 for _ in axes)]
         self.counts = list(map(_ceiling, self.sizes, self.tiles))
         self.blocks = math.prod(count for count, folded in zip(self.counts, self.folded, strict=True) if folded)
         self.tasks = math.prod(self.counts) // self.blocks
@@ -60,8 +64,18 @@ class _Blocks:
         splits = min(self.blocks, self.task_work // _PART_WORK, _WANTED_TASKS // self.tasks)
         self.parts = max(1, splits) if kernel.passes == 1 else 1
 
+    def _stage(self, kernel: Kernel, crosswise: list[int]) -> dict[int, DType]:
+        """The operands that pass through a buffer, and their dtype there. What is only copied keeps its bits."""
+        copied = {operand for at, term in kernel.stores if term.kind == "load" for operand in (at, term.subject)}
+        totals = {at for at, _ in kernel.stores if not kernel.is_spread(at)}
+        staged = {at: kernel.operands[at].dtype for at in crosswise}
+        for at, operand in enumerate(kernel.operands):
+            if operand.dtype is _core.float16 and self.strides[0][at] and at not in copied:
+                staged[at] = _core.float32
+        return dict([(at, dtype) for at, dtype in staged.items() if at not in totals][:_MOST_STAGED])
+
     def _tile(self, kernel: Kernel, crosswise: bool) -> tuple[int, int]:
-        items = _BLOCK_ITEMS if kernel.folds or crosswise else 4 * _BLOCK_ITEMS
+        items = _FOLDED_ITEMS if kernel.folds else _BLOCK_ITEMS
         width = _CROSSWISE_COLUMNS if crosswise else _MOST_KEPT if self.by_columns else items
         revisited = max(1, MOST_REVISITED // kernel.count) if kernel.passes > 1 else _MOST_KEPT
         columns = min(self.sizes[0], width, revisited if self.by_columns else width)
@@ -81,7 +95,8 @@ class _CpuSource(Source):
 
     def __init__(self, kernel: Kernel, blocks: _Blocks) -> None:
         super().__init__(kernel)
-        self.by_columns, self.column_strides = blocks.by_columns, blocks.strides[0]
+        self.by_columns, self.staged = blocks.by_columns, blocks.staged
+        self.column_strides = [1 if at in self.staged else stride for at, stride in enumerate(blocks.strides[0])]
         # What follows from the totals alone is computed once for each, and kept in an array.
         self.per_total = {term for term in kernel.terms if term.stage and not term.varies}
         self.carried: dict[Term, int] = {}  # costly terms, and the pass that computes them for later ones
@@ -109,13 +124,15 @@ class _CpuSource(Source):
         return f"row{operand}[{index}]" if index else _stepped_item(operand)
 
     def _pointers(self, operands: Sequence[int], block: str, row: str) -> list[str]:
-        items = {at: ITEMS[self.kernel.operands[at].dtype] for at in operands}
-        return [f"auto* const row{at} = {block}.row<{item}>({at}, {row});" for at, item in items.items()]
+        return [f"auto* const row{at} = {block}.row<{self.item_type(at)}>({at}, {row});" for at in operands]
 
     def _pass(self, number: int) -> Iterator[str]:
         terms, stores, folds = self.passes[number], self.stores_of_pass(number), self.folds_of_pass(number)
         operands = [term.subject for term in terms if term.kind == "load"] + [at for at, _ in stores]
-        before = self._pointers(operands, "block", "r")
+        self.seen_as = [self.staged.get(at, operand.dtype) for at, operand in enumerate(self.kernel.operands)]
+        staged = [at for at in operands if at in self.staged]
+        before = self._pointers([at for at in operands if at not in staged], "block", "r")
+        before += [f"auto* const row{at} = staged{at}.items + r * columns;" for at in staged]
         before += [f"const int64_t step{at} = block.stride({at}, 0);" for at in operands if self.column_strides[at] > 1]
         inside: list[str] = []
         steady: set[Term] = set()  # along a row
@@ -138,7 +155,10 @@ class _CpuSource(Source):
         inside += self.stores(stores, terms, self._item)
         rows = [*before, "#pragma omp simd", *braced("for (int64_t i = 0; i < columns; ++i)", inside)]
         body = ["const Block<Given> block(arguments, number);", "const int64_t columns = block.columns;"]
+        body += [f"Staged<{ITEMS[self.staged[at]]}, {self.item_type(at)}> staged{at};" for at in staged]
+        body += [f"staged{at}.load(block, {at});" for at in staged if at not in dict(stores)]
         body += braced("for (int64_t r = 0; r < block.rows; ++r)", rows)
+        body += [f"staged{at}.store(block, {at});" for at in staged if at in dict(stores)]
         body += [f"{self.names[fold]}_totals.fold(block);" for fold in folds]
         yield from braced("for (int64_t number = task.first; number < task.last; ++number)", body)
 
@@ -152,6 +172,7 @@ class _CpuSource(Source):
         kept = [term for term in used if term.stage == stage and term.kind != "fold"]
         terms = in_order([*(term for _, term in stores), *kept], self.kernel.folds)
         operands = [term.subject for term in terms if term.kind == "load"] + [at for at, _ in stores]
+        self.seen_as = [operand.dtype for operand in self.kernel.operands]
         before = self._pointers(operands, "task.corner", "0")
         before += [f"const int64_t step{at} = task.corner.stride({at}, {int(not self.by_columns)});" for at in operands]
         inside: list[str] = []
@@ -201,10 +222,19 @@ def _stepped_item(operand: int) -> str:
 
 
 @cache
-def _run_in_chunks() -> Callable[[int, int, int, bytes], None]:
-    run = ctypes.CDLL(kernel_table.library_path(kernel_table.instruction_set)).rushlight_run_in_chunks
+def _backend() -> ctypes.CDLL:
+    library = ctypes.CDLL(kernel_table.library_path(kernel_table.instruction_set))
+    run, converter = library.rushlight_run_in_chunks, library.rushlight_converter
     run.argtypes, run.restype = (ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p), None
-    return run
+    converter.argtypes, converter.restype = (ctypes.c_uint8, ctypes.c_uint8), ctypes.c_void_p
+    return library
+
+
+def _converters(kernel: Kernel, blocks: _Blocks) -> Iterator[int]:
+    """For each operand, the routine that would take it into its buffer or, if it is stored, out of that."""
+    for at, operand in enumerate(kernel.operands):
+        types = [BUILT_IN.index(dtype) for dtype in (blocks.staged.get(at, operand.dtype), operand.dtype)]
+        yield _backend().rushlight_converter(*(types[::-1] if at in dict(kernel.stores) else types))
 
 
 @cache
@@ -221,7 +251,7 @@ class Program:
     def __init__(self, kernel: Kernel) -> None:
         blocks = _Blocks(kernel)
         self.source = _CpuSource(kernel, blocks).text()
-        self._entry, self._run = _loaded(self.source), _run_in_chunks()
+        self._entry, self._run = _loaded(self.source), _backend().rushlight_run_in_chunks
         self._tasks, self._parts = blocks.tasks, blocks.parts
         weight = len(kernel.operands) + 8 * sum(map(_cost, kernel.terms))
         self._grain = max(1, 2 * _GRAIN * blocks.parts // (blocks.task_work * weight))
@@ -231,7 +261,7 @@ class Program:
         sites = [fold.subject.site for fold in kernel.folds]
         bodies = [loop for site in sites for loop in _core.reduction_loops(site.op, site.formula.dtype)] or [0] * 5
         facts = [blocks.blocks, blocks.parts, kernel.count, blocks.kept_axis, len(blocks.sizes), *bodies]
-        self._facts = array("q", facts + blocks.packed()).tobytes()
+        self._facts = array("q", [*facts, *_converters(kernel, blocks), *blocks.packed()]).tobytes()
 
     def calls(self, storages: Sequence[UntypedStorage], numbers: bytes) -> list[Callable[[], object]]:
         """What launches it on the memory of its operands."""

@@ -9,7 +9,7 @@ from functools import partial
 from rushlight import _core
 from rushlight.compiler.axes import merged
 from rushlight.compiler.terms import Kernel, Term, in_order
-from rushlight.compiler.writing import ITEMS, Fold, Source, braced
+from rushlight.compiler.writing import Fold, Source, braced
 from rushlight.cuda.geometry import words
 from rushlight.cuda.programs import MOST_THREADS, Launch, for_teams, power_of_two
 from rushlight.declare import UntypedStorage, journal
@@ -23,7 +23,7 @@ class _CudaSource(Source):
     """A pass over a team's elements, the merging of its totals, and so on by turns."""
 
     def _item(self, operand: int) -> str:
-        return f"at.item<{ITEMS[self.kernel.operands[operand].dtype]}>({operand})"
+        return f"at.item<{self.item_type(operand)}>({operand})"
 
     def _computing(self, roots: list[Term], stores: list[tuple[int, Term]]) -> tuple[list[str], list[str]]:
         terms = in_order([*roots, *(term for _, term in stores)], self.kernel.folds)

@@ -54,6 +54,7 @@ class Source:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
+        self.seen_as = [operand.dtype for operand in kernel.operands]  # in the loop that is being written
         self.names: dict[Term, str] = {}
         for position, term in enumerate(kernel.terms):
             if term.kind in ("load", "number"):
@@ -84,6 +85,9 @@ class Source:
             field = "real" if term.dtype.is_floating_point else "integer"
             yield self.declared(term, f"{array}[{term.subject}].{field}")
 
+    def item_type(self, operand: int) -> str:
+        return ITEMS[self.kernel.operands[operand].dtype]
+
     def declared(self, term: Term, value: str) -> str:
         return f"const {held_as(term.dtype)} {self.names[term]} = {value};"
 
@@ -91,7 +95,7 @@ class Source:
         """The line that computes a term, if it needs one. `item` gives the memory of an operand."""
         operands = [self.names[operand] for operand in term.operands]
         if term.kind == "load":
-            yield self.declared(term, f"widened<{ITEMS[term.dtype]}>({item(term.subject)})")
+            yield self.declared(term, f"widened<{ITEMS[self.seen_as[term.subject]]}>({item(term.subject)})")
         elif term.kind == "cast":
             yield self.declared(term, f"as<{ITEMS[term.dtype]}>({operands[0]})")
         elif term.kind == "apply":
@@ -112,8 +116,8 @@ class Source:
     def _narrowed(self, operand: int, term: Term, named: Collection[Term], item: Callable[[int], str]) -> str:
         """A term as `operand` stores it, in a loop that has the `named` terms. A copy keeps every bit."""
         dtype = self.kernel.operands[operand].dtype
-        if term.dtype is dtype and term.kind == "load":
+        if term.kind == "load" and self.seen_as[term.subject] is self.seen_as[operand]:
             return item(term.subject)
         if term.dtype is dtype and term.kind == "cast" and term.operands[0] in named:
             term = term.operands[0]
-        return f"narrowed<{ITEMS[dtype]}>({self.names[term]})"
+        return f"narrowed<{ITEMS[self.seen_as[operand]]}>({self.names[term]})"
