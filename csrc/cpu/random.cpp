@@ -83,6 +83,12 @@ struct Engine {
     draw<Draw>(count, [=](int64_t i, Draw bits) { use(i, T(std::make_signed_t<Draw>(bits % kSteps)) / T(kSteps)); });
   }
 
+  double next_unit() {
+    double next;
+    draw_units<double>(1, [&](int64_t, double unit) { next = unit; });
+    return next;
+  }
+
   // Box-Muller gives two values; the second waits here for the next call.
   double next_normal() {
     if (std::exchange(has_spare_normal, 0)) return std::exchange(spare_normal, 0);
@@ -204,6 +210,86 @@ void random_permutation(Dense<int64_t> out, State state) {
   }
 }
 RL_UNTYPED_KERNEL(random_permutation, Gil::kKeep);
+
+// The remaining draws are by rejection, so how much of the stream each takes varies. Each replaces its parameter. The
+// loops end when a test fails, so that NaN cannot keep them going.
+
+// By the method of Marsaglia and Tsang (2000). It gives the logarithm, since a draw for a small shape underflows.
+double log_gamma_draw(Engine& engine, double shape) {
+  if (!(shape > 0 && shape < INFINITY)) return std::log(shape);
+  const double boost = shape < 1 ? std::log(1 - engine.next_unit()) / shape : 0;
+  const double centre = shape + (shape < 1) - 1.0 / 3, spread = 1 / std::sqrt(9 * centre);
+  for (;;) {
+    const double normal = engine.next_normal(), root = 1 + spread * normal;
+    if (root <= 0) continue;
+    const double cube = root * root * root, square = normal * normal, unit = 1 - engine.next_unit();
+    if (unit < 1 - 0.0331 * square * square || !(std::log(unit) >= square / 2 + centre * (1 - cube + std::log(cube))))
+      return boost + std::log(centre * cube);
+  }
+}
+
+void random_log_gamma(Dense<double> shapes, State state) {
+  Engine& engine = seeded_engine_in(state);
+  for (int64_t i = 0, count = shapes.numel(); i < count; ++i) shapes[i] = log_gamma_draw(engine, shapes[i]);
+}
+RL_UNTYPED_KERNEL(random_log_gamma, Gil::kKeep);
+
+// Up to this mean, events are counted one by one. Beyond it comes Hörmann's transformed rejection (1993).
+constexpr double kFewEvents = 10;
+
+double poisson_draw(Engine& engine, double rate) {
+  if (!(rate > 0 && rate < INFINITY)) return rate;
+  if (rate < kFewEvents) {
+    double count = 0;
+    for (double product = 1, least = std::exp(-rate); (product *= engine.next_unit()) > least;) ++count;
+    return count;
+  }
+  const double b = 0.931 + 2.53 * std::sqrt(rate), a = 0.02483 * b - 0.059;
+  for (;;) {
+    const double u = engine.next_unit() - 0.5, v = engine.next_unit(), edge = 0.5 - std::abs(u);
+    const double k = std::floor((2 * a / edge + b) * u + rate + 0.43);
+    if (edge >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2)) return k;
+    if (k < 0 || (edge < 0.013 && v > edge)) continue;
+    const double height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b);
+    if (!(std::log(height) > k * std::log(rate) - rate - std::lgamma(k + 1))) return k;
+  }
+}
+
+void random_poisson(Dense<double> rates, State state) {
+  Engine& engine = seeded_engine_in(state);
+  for (int64_t i = 0, count = rates.numel(); i < count; ++i) rates[i] = poisson_draw(engine, rates[i]);
+}
+RL_UNTYPED_KERNEL(random_poisson, Gil::kKeep);
+
+double binomial_draw(Engine& engine, double trials, double p) {
+  if (trials <= 0 || p <= 0) return 0;
+  if (p >= 1) return trials;
+  if (!std::isfinite(trials * p)) return trials * p;
+  if (p > 0.5) return trials - binomial_draw(engine, trials, 1 - p);
+  if (trials * p < kFewEvents) {
+    double count = 0;
+    for (double used = 0; (used += std::ceil(std::log(engine.next_unit()) / std::log1p(-p))) <= trials;) ++count;
+    return count;
+  }
+  const double deviation = std::sqrt(trials * p * (1 - p)), mode = std::floor((trials + 1) * p);
+  const double b = 1.15 + 2.53 * deviation, a = 0.0248 * b + 0.01 * p - 0.0873;
+  const auto log_orders = [=](double k) { return -std::lgamma(k + 1) - std::lgamma(trials - k + 1); };
+  for (;;) {
+    const double u = engine.next_unit() - 0.5, v = engine.next_unit(), edge = 0.5 - std::abs(u);
+    const double k = std::floor((2 * a / edge + b) * u + trials * p + 0.5);
+    if (k < 0 || k > trials) continue;
+    if (edge >= 0.07 && v <= 0.92 - 4.2 / b) return k;
+    const double height = v * (2.83 + 5.1 / b) * deviation / (a / (edge * edge) + b);
+    if (!(std::log(height) > log_orders(k) - log_orders(mode) + (k - mode) * std::log(p / (1 - p)))) return k;
+  }
+}
+
+void random_binomial(Dense<double> trials, Dense<const double> chances, State state) {
+  Engine& engine = seeded_engine_in(state);
+  require(trials.numel() == chances.numel(), "the operands disagree");
+  for (int64_t i = 0, count = trials.numel(); i < count; ++i) trials[i] = binomial_draw(engine, trials[i], chances[i]);
+}
+RL_UNTYPED_KERNEL(random_binomial, Gil::kKeep);
 
 }  // namespace
 }  // namespace rushlight::cpu

@@ -47,11 +47,6 @@ ABSENT = {
         "nn.attention.flex_attention": "AuxRequest BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask "
         "flex_attention",
     },
-    "probability distributions": {
-        "distributions": "AffineTransform Independent NegativeBinomial StudentT TransformedDistribution",
-        "distributions.relaxed_bernoulli": "RelaxedBernoulli",
-        "distributions.wishart": "Wishart",
-    },
     "DataPipes": {"utils.data.datapipes.iter.combinatorics": "ShufflerIterDataPipe"},
 }
 
@@ -69,7 +64,8 @@ ALIASES: dict[str, dict[str, str]] = {
         "_check_tensor_all": "compat.private:check",
         "_check_tensor_all_with": "compat.private:check_with",
         "_check_with": "compat.private:check_with",
-        "_sample_dirichlet": "distributions.dirichlet:sample_dirichlet",
+        "_sample_dirichlet": "operators.rejection_draws:sample_dirichlet",
+        "_standard_gamma": "operators.rejection_draws:standard_gamma",
         "_softmax_backward_data": "compat.private:softmax_backward",
         "get_autocast_cpu_dtype": "compat.private:get_autocast_cpu_dtype",
         "get_autocast_gpu_dtype": "compat.private:get_autocast_gpu_dtype",
