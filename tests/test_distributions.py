@@ -12,6 +12,7 @@ import torch
 from scipy import special, stats
 
 import rushlight
+from examples import gaussian_process
 from rushlight import distributions as D
 from tests.distribution_cases import FAMILIES, SCALAR, A, B, covariance
 from tests.harness import about
@@ -232,12 +233,22 @@ def test_divergences(p, q):
         d = library.distributions
         if p == "TransformedDistribution":
             return d.kl_divergence(*(d.TransformedDistribution(d.Normal(x, b), d.TanhTransform()) for x in (a, b)))
-        if p == "Wishart":  # PyTorch's sums over the batch
+        if p == "Wishart":  # PyTorch's sums over the batch, and loses the gradient
+            a, b = a.detach(), b.detach()
             return d.kl_divergence(d.Wishart(a[0, 0] + 3, covariance(b)), d.Wishart(b[0, 0] + 3, covariance(a)))
         wide = d.Uniform(1 - b, a / 2 + 0.8) if q == "Uniform" else d.Pareto(b / 9, a) if q == "Pareto" else None
         return d.kl_divergence(FAMILIES[p].make(d, a, b), wide or FAMILIES[q].make(d, b * 1.1, a))
 
     assert_like_pytorch(observe)
+
+
+def test_the_divergence_within_an_exponential_family():
+    leaves = parameters(rushlight)
+    generic, own = (
+        with_gradients(rushlight, divergence(D.Gamma(*leaves), D.Gamma(*leaves[::-1])), leaves)
+        for divergence in (D.kl._within_a_family, D.kl_divergence)
+    )
+    assert_same(generic, own)
 
 
 def test_impossible_classes_in_divergences():
@@ -250,7 +261,7 @@ def test_impossible_classes_in_divergences():
 def test_entropy_follows_from_the_log_normaliser(name):
     leaves = parameters(rushlight)
     generic, own = (
-        with_gradients(rushlight, entropy(made := FAMILIES[name].make(D, *leaves)), leaves)
+        with_gradients(rushlight, entropy(FAMILIES[name].make(D, *leaves)), leaves)
         for entropy in (D.ExponentialFamily.entropy, lambda made: made.entropy())
     )
     assert_same(generic, own, tolerance=1e-7)
@@ -345,3 +356,13 @@ def test_validation_can_be_turned_off(monkeypatch):
     monkeypatch.setattr(D.Distribution, "_validate_args", True)
     D.Distribution.set_default_validate_args(False)
     assert D.Poisson(1).log_prob(rushlight.tensor(0.5)).isfinite()
+
+
+def test_the_gaussian_process_finds_the_noise_and_the_curve(capsys):
+    process = gaussian_process.main()
+    assert "prediction" in capsys.readouterr().out
+    assert process.log_noise.exp().item() == pytest.approx(gaussian_process.NOISE, rel=0.2)
+    points = rushlight.tensor([-3.0, 0, 3, 9], dtype=rushlight.float64)
+    belief = process(points)
+    assert ((belief.mean - gaussian_process.curve(points)).abs() < 3 * belief.stddev).all()
+    assert belief.stddev[:3].max() < 0.1 < 0.5 < belief.stddev[3]

@@ -218,7 +218,8 @@ RL_UNTYPED_KERNEL(random_permutation, Gil::kKeep);
 double log_gamma_draw(Engine& engine, double shape) {
   if (!(shape > 0 && shape < INFINITY)) return std::log(shape);
   const double boost = shape < 1 ? std::log(1 - engine.next_unit()) / shape : 0;
-  const double centre = shape + (shape < 1) - 1.0 / 3, spread = 1 / std::sqrt(9 * centre);
+  constexpr float kThird = 1.0f / 3;  // in single precision, for PyTorch's numbers
+  const double centre = shape + (shape < 1) - kThird, spread = 1 / std::sqrt(9 * centre);
   for (;;) {
     const double normal = engine.next_normal(), root = 1 + spread * normal;
     if (root <= 0) continue;

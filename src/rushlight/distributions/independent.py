@@ -33,7 +33,7 @@ class Independent(Distribution):
         )
         if min(split, reinterpreted_batch_ndims) < 0:
             raise ValueError(
-                f"expected some of the dimensions {list(base_distribution.batch_shape)}, got {reinterpreted_batch_ndims}"
+                f"expected a part of the batch {list(base_distribution.batch_shape)}, got {reinterpreted_batch_ndims}"
             )
         self.base_dist, self.reinterpreted_batch_ndims = base_distribution, reinterpreted_batch_ndims
         super().__init__(shape[:split], shape[split:], validate_args)

@@ -37,7 +37,7 @@ def _no_second_derivative(grad: Tensor) -> Tensor:
 
 @primitive(forms="", grads={"draws": _no_second_derivative, "shapes": _no_second_derivative})
 def quantile_slopes(draws: Tensor, shapes: Tensor, proportions: bool) -> Tensor:
-    """How each gamma draw moves with its shape. For `proportions`, how each beta draw does, over its distance from 1."""
+    """How each gamma draw moves with its shape. For `proportions`, how each beta draw `x` does, over `1 - x`."""
 
     def routine(x: Tensor, shape: Tensor) -> Tensor:
         scores, rests = x.log() - shape.digamma(), None
