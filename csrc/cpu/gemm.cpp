@@ -1,10 +1,9 @@
 #include "cpu/gemm.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 
+#include "cpu/caches.h"
 #include "cpu/widening.h"
 
 namespace rushlight::cpu::gemm {
@@ -78,43 +77,64 @@ constexpr auto kTiles = []<size_t... i>(std::index_sequence<i...>) {
   return std::array{&multiply_tile<T, paired, i % kTileRows + 1, i / kTileRows>...};
 }(std::make_index_sequence<kTileRows*(kTileVectors + 1)>());
 
-constexpr int kDotRows = simd::kRegisters / 8;
+// A row or two would leave a narrow tile waiting for its few sums, so against a plain matrix they get a wider one.
+constexpr int kWideVectors = 4;
+
+constexpr int kDotRows = 4;
 template <class T>
-constexpr int kDotColumns = std::min(4, kLanes<T>);
+constexpr int dot_columns(int rows) {
+  return std::min(rows > 2 && simd::kRegisters == 16 ? 3 : 4, kLanes<T>);
+}
 
 // The sum of each vector's lanes, in the first lanes of one.
 template <class V, int count>
 [[gnu::always_inline]] inline V lane_sums(V (&vectors)[count]) {
-  constexpr int lanes = sizeof(V) / sizeof(vectors[0][0]);
+  constexpr size_t lanes = sizeof(V) / sizeof(vectors[0][0]), side = simd::kNeighbours<V>;
   [&]<size_t... i>(std::index_sequence<i...>) __attribute__((always_inline)) {
     RL_UNROLL for (int left = count, span = lanes; span > 1; span /= 2, left = (left + 1) / 2) {
       RL_UNROLL for (int j = 0; j < left; j += 2) {
         const V a = vectors[j], b = vectors[std::min(j + 1, left - 1)];
-        vectors[j / 2] = __builtin_shufflevector(a, b, 2 * i...) + __builtin_shufflevector(a, b, (2 * i + 1)...);
+        if (side < lanes && span == 2)
+          vectors[j / 2] = __builtin_shufflevector(a, b, (i % side + i / side * lanes)...) +
+                           __builtin_shufflevector(a, b, (i % side + i / side * lanes + side % lanes)...);
+        else
+          vectors[j / 2] =
+              __builtin_shufflevector(a, b, (i / side * side + 2 * i % side + i % side * 2 / side * lanes)...) +
+              __builtin_shufflevector(a, b, (i / side * side + 2 * i % side + i % side * 2 / side * lanes + 1)...);
       }
     }
   }(std::make_index_sequence<lanes>());
   return vectors[0];
 }
 
+// Which lines to ask for while reading a column: those from `offset` bytes on, `pace` further at each step.
+// Vectors as long as a line are left to the processor's own prefetcher.
+struct Lookahead {
+  int64_t offset, pace;
+};
+
 // The inner products of `rows` rows of `a` with the columns of `b`, a few at a time.
 template <class T, bool paired, int rows, class Stored>
 void dot_tiles(const Rows<T>& c, const Rows<const T>& a, Rows<const Stored> b, int64_t columns, int64_t depth,
-               const Rows<const T>& addend) {
-  constexpr int width = kDotColumns<T>;
+               const Rows<const T>& addend, Lookahead lookahead) {
+  constexpr int width = dot_columns<T>(rows);
   for (int64_t first = 0; first < columns; first += width) {
     const int used = std::min<int64_t>(width, columns - first);
+    int64_t ahead = lookahead.offset;
     const Stored* column[width];
     RL_UNROLL for (int j = 0; j < width; ++j) column[j] = b[first + std::min(j, used - 1)];
     Vector<T> sums[rows][width];
     RL_UNROLL for (int i = 0; i < rows; ++i) RL_UNROLL for (int j = 0; j < width; ++j) sums[i][j] = Vector<T>{};
     const auto step = [&](int64_t k, int count) __attribute__((always_inline)) {
-      Vector<T> left[rows];
-      RL_UNROLL for (int i = 0; i < rows; ++i) left[i] = fetch<T>(a[i] + k, count);
+      Vector<T> right[width];
       RL_UNROLL for (int j = 0; j < width; ++j) {
-        simd::prefetch(column[j] + k + width * b.pitch);
-        const Vector<T> right = fetch<T>(column[j] + k, count);
-        RL_UNROLL for (int i = 0; i < rows; ++i) sums[i][j] = add_product<paired>(left[i], right, sums[i][j]);
+        if constexpr (simd::kBytes < 64) simd::prefetch(reinterpret_cast<const char*>(column[j]) + ahead);
+        right[j] = fetch<T>(column[j] + k, count);
+      }
+      ahead += lookahead.pace;
+      RL_UNROLL for (int i = 0; i < rows; ++i) {
+        const Vector<T> left = fetch<T>(a[i] + k, count);
+        RL_UNROLL for (int j = 0; j < width; ++j) sums[i][j] = add_product<paired>(left, right[j], sums[i][j]);
       }
     };
     int64_t k = 0;
@@ -137,13 +157,7 @@ bool multiplies_pairs() {
   return false;
 }
 
-int64_t block_bytes() {
-#ifdef _SC_LEVEL2_CACHE_SIZE
-  static const int64_t cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  if (cache > 0) return std::clamp<int64_t>(cache / 2, 128 << 10, 1 << 20);
-#endif
-  return 256 << 10;
-}
+int64_t block_bytes() { return std::clamp<int64_t>(caches().level2 / 2, 128 << 10, 1 << 20); }
 
 template <class T>
 void copy(Rows<T> to, const Matrix& from, int64_t rows, int64_t columns) {
@@ -158,6 +172,11 @@ void copy(Rows<T> to, const Matrix& from, int64_t rows, int64_t columns) {
           simd::store(to[i] + j, fetch<T>(items + i * down + j));
         }
         if (j < columns) simd::store_partial(to[i] + j, fetch<T>(items + i * down + j, columns - j), columns - j);
+      }
+    } else if (across == 0) {
+      for (int64_t i = 0; i < rows; ++i) {
+        const Vector<T> same = simd::broadcast<T>(load<Stored>(items + i * down));
+        for (int64_t j = 0; j < columns; j += lanes) simd::store_partial(to[i] + j, same, std::min(lanes, columns - j));
       }
     } else if (down == 1 && rows > 1 && columns > 1) {
       for (int64_t j = 0; j < columns; j += lanes) {
@@ -192,6 +211,7 @@ template <class T, bool paired>
 void multiply(Rows<T> c, const Matrix& a, const Panels<T>& b, const Extent& extent, Rows<const T> addend) {
   Tile<T> tile{
       {}, {}, {}, nullptr, nullptr, a.row_stride, a.column_stride, extent.depth, int(extent.columns % kLanes<T>)};
+  const bool widens = kTileVectors < kWideVectors && b.spacing == kPanel<T>;
   for (int64_t i = 0, rows; i < extent.rows; i += rows) {
     const int64_t left = extent.rows - i;
     rows = left <= kTileRows ? left : left < 2 * kTileRows ? (left + 1) / 2 : kTileRows;
@@ -202,24 +222,34 @@ void multiply(Rows<T> c, const Matrix& a, const Panels<T>& b, const Extent& exte
       tile.c = c.from(i, j);
       tile.addend = addend.from(i, j);
       tile.b = {b.data + j / kPanel<T> * b.spacing + j % kPanel<T>, b.pitch};
-      kTiles<T, paired>[vectors * kTileRows + rows - 1](tile);
+      if (rows <= 2 && widens && extent.columns - j >= kWideVectors * kLanes<T>) {
+        vectors = kWideVectors;
+        (rows == 1 ? multiply_tile<T, paired, 1, kWideVectors> : multiply_tile<T, paired, 2, kWideVectors>)(tile);
+      } else {
+        kTiles<T, paired>[vectors * kTileRows + rows - 1](tile);
+      }
     }
   }
 }
 
 template <class T, bool paired>
 void multiply_by_columns(Rows<T> c, Rows<const T> a, const Matrix& b, const Extent& extent, Rows<const T> addend) {
+  if (!extent.rows) return;
   visit_items<T>(b, [&]<class Stored>(const Stored* items) {
     static constexpr auto tiles = []<size_t... i>(std::index_sequence<i...>) {
       return std::array{&dot_tiles < T, paired && std::is_same_v<T, Stored>, i + 1, Stored > ...};
     }(std::make_index_sequence<kDotRows>());
-    // With several passes over `b`, each takes so few columns that the next finds them in the nearest cache.
-    const int64_t step = extent.rows > kDotRows ? kDotColumns<T> : extent.columns;
+    // With several passes over `b`, each takes so few columns that the next finds them near, and fetches its share of
+    // the columns that come after.
+    const int64_t passes = ceil_div(extent.rows, kDotRows), group = passes > 1 && simd::kRegisters == 16 ? 12 : 4;
+    const int64_t step = passes > 1 ? group : extent.columns, size = sizeof(Stored);
+    const int64_t share = extent.depth * size / passes, pace = kLanes<T> * size / passes;
     for (int64_t j = 0; j < extent.columns; j += step)
       for (int64_t i = 0; i < extent.rows; i += kDotRows)
         tiles[std::min<int64_t>(kDotRows, extent.rows - i) - 1](
             c.from(i, j), a.from(i, 0), {items + j * b.column_stride, b.column_stride},
-            std::min(step, extent.columns - j), extent.depth, addend.from(i, j));
+            std::min(step, extent.columns - j), extent.depth, addend.from(i, j),
+            {group * b.column_stride * size + i / kDotRows * share, pace});
   });
 }
 

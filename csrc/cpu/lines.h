@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <limits>
 
 #include "core/scalar_type.h"
@@ -36,9 +37,22 @@ struct Step {
     if (begin < end) visit(Step{row, begin, static_cast<int>(end - begin), slot});
   }
 
+  // Folds a term for each step of one slot into `total`. Four meet first, which shortens the chain of latency.
+  template <class Term, class Combine>
+  static void fold(int64_t row, int64_t begin, int64_t end, int slot, Vector& total, Term term, Combine combine) {
+    constexpr int kLanes = simd::kLanes<T>;
+    for (; begin + 4 * kLanes <= end; begin += 4 * kLanes) {
+      Vector terms[4];
+      RL_UNROLL for (int i = 0; i < 4; ++i) terms[i] = term(Step{row, begin + i * kLanes, kLanes, slot});
+      total = combine(total, combine(combine(terms[0], terms[1]), combine(terms[2], terms[3])));
+    }
+    walk(row, begin, end, slot, 0, [&](Step at) { total = combine(total, term(at)); });
+  }
+
   Vector operator()(const T* data) const { return simd::load_partial(data + row + column, count); }
   Vector operator()(const Slots<T>& slots) const { return slots[slot]; }
   void store(T* data, Vector values) const { simd::store_partial(data + row + column, values, count); }
+  [[gnu::always_inline]] void prefetch(const T* data) const { simd::prefetch(data + row + column); }
   Step in_first_row() const { return {0, column, count, slot}; }
 
   // `values` in the lanes that the step covers, and `rest` in the others.
@@ -50,10 +64,8 @@ struct Step {
   }
 
   // A NaN may or may not win.
-  Vector larger(Vector peak, const T* data) const {
-    const Vector values = only((*this)(data), -std::numeric_limits<T>::infinity());
-    return values > peak ? values : peak;
-  }
+  static constexpr auto larger = [](Vector peak, Vector values) { return values > peak ? values : peak; };
+  Vector or_lowest(const T* data) const { return only((*this)(data), -std::numeric_limits<T>::infinity()); }
 
   int64_t row, column;
   int count, slot;
@@ -87,7 +99,8 @@ struct Rows {
     Slots<T> peaks;
     for (int slot = 0; slot < slots; ++slot) {
       Vector peak = simd::broadcast(-std::numeric_limits<T>::infinity());
-      Step<T>::walk(slot * length, 0, length, slot, 0, [&](Step<T> at) { peak = at.larger(peak, data); });
+      Step<T>::fold(
+          slot * length, 0, length, slot, peak, [&](Step<T> at) { return at.or_lowest(data); }, Step<T>::larger);
       peaks[slot] = simd::broadcast(simd::max(peak));
     }
     return peaks;
@@ -108,8 +121,9 @@ struct Rows {
             pending = 0;
           }
           const int64_t end = std::min(length, begin + kBlock);
-          Step<T>::walk(slot * length + piece * apart, begin, end, slot, 0,
-                        [&](Step<T> at) { block += at.only(term(at), 0); });
+          Step<T>::fold(
+              slot * length + piece * apart, begin, end, slot, block, [&](Step<T> at) { return at.only(term(at), 0); },
+              std::plus());
           pending += end - begin;
         }
       }
@@ -120,6 +134,7 @@ struct Rows {
   }
 
   int64_t count() const { return slots; }
+  const T* next(const T* data) const { return data + slots * length; }  // where the following batch starts
 
   // A slot's part of an array that has one number for each line.
   Vector get(const T* array, int slot) const { return simd::broadcast(array[slot]); }
@@ -157,7 +172,7 @@ struct Columns {
   Slots<T> max(const T* data) const {
     Slots<T> peaks;
     std::fill_n(peaks.begin(), slots, simd::broadcast(-std::numeric_limits<T>::infinity()));
-    each([&](Step<T> at) { peaks[at.slot] = at.larger(at(peaks), data); });
+    each([&](Step<T> at) { peaks[at.slot] = at.larger(at(peaks), at.or_lowest(data)); });
     return peaks;
   }
 
@@ -177,6 +192,7 @@ struct Columns {
   }
 
   int64_t count() const { return width; }
+  const T* next(const T* data) const { return data + width; }
   Vector get(const T* array, int slot) const { return step(slot)(array); }
   void put(T* array, int slot, Vector values) const { step(slot).store(array, values); }
   Vector first(const T* data, int slot) const { return get(data, slot); }

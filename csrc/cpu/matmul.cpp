@@ -1,6 +1,8 @@
 // Batched matrix products: the choice of a method, blocking for the caches, and threads.
+#include <cmath>
 #include <optional>
 
+#include "cpu/caches.h"
 #include "cpu/gemm.h"
 #include "cpu/iterator.h"
 #include "cpu/kernel.h"
@@ -25,6 +27,7 @@ struct Product {
 };
 
 enum class Method {
+  kPlain,     // a few terms, in each of many matrices
   kDirect,    // `b` is small, so it is used where it lies
   kStreamed,  // few rows: `b` is read once, a band of its rows at a time
   kInner,     // few rows or columns, and deep: inner products
@@ -37,21 +40,41 @@ struct Plan {
   int64_t block_depth;
 };
 
-constexpr int64_t kStagedRows = 96, kMostRows = 1536, kSmallBytes = 32 << 10;
+// The blocks of a packed product. A tile's rows of `a` stay in the level 1 cache while they cross a block of `b`, which
+// stays in level 2 while all the rows pass. If those rows are a copy, it stays in level 3 for the next blocks of `b`.
+int64_t depth_bytes() { return std::clamp<int64_t>(caches().level1 / 16, 1024, 2048); }
+int64_t block_width(int64_t depth, int64_t size) { return std::min<int64_t>(block_bytes() / (depth * size), 1024); }
+int64_t most_rows() { return std::clamp<int64_t>(caches().level3 / 4 / thread_count() / depth_bytes(), 384, 1536); }
+
+constexpr int64_t kStagedRows = 96, kSmallBytes = 32 << 10, kWidestSweep = 2048;
+
+// Narrow vectors make packing dearer, so there it pays only for more rows and a larger `b`.
+constexpr int64_t kPackingCost = simd::kBytes == 64 ? 1 : 2;
+constexpr int64_t kFewRows = 16 * kPackingCost, kStreamedRows = 2 * kTileRows * kPackingCost;
+constexpr int64_t kDirectBytes = kSmallBytes * kPackingCost;
+
+// Whether a packed product copies `a`: to widen it, to bring its columns together, or because its rows would all fall
+// in the same sets of a level 1 cache that has few ways.
+bool copies_left(const Matrix& a, int64_t depth, int64_t columns) {
+  const int64_t size = item_size(a.type), ways = caches().level1_ways;
+  if (size == 2) return true;
+  if (a.column_stride != 1) return a.column_stride * depth * size > kSmallBytes;
+  return columns >= 256 && ways <= kTileRows + 2 && a.row_stride * size % (caches().level1 / ways) == 0;
+}
 
 template <class T>
 Plan plan_for(const Product& product) {
   const auto [rows, columns, depth] = product.extent;
   const Matrix& b = product.b;
   const int64_t narrow = std::min(rows, columns);
-  if (b.row_stride == 1 &&
-      (narrow == 1 || (rows * columns <= 16 && b.column_stride != 1) || (narrow <= 16 && narrow * 24 <= depth)))
+  const bool deep = narrow * 24 <= depth && (narrow <= 16 || rows <= kFewRows);
+  if (b.row_stride == 1 && (narrow == 1 || (rows * columns <= 16 && b.column_stride != 1) || deep))
     return {Method::kInner, even_part(depth, 4096, simd::kLanes<T>)};
   if (b.column_stride == 1 && b.type == scalar_type_of<T>()) {
-    if (depth * b.row_stride * int64_t{sizeof(T)} <= kSmallBytes && depth <= 512) return {Method::kDirect, depth};
-    if (rows <= 2 * kTileRows) return {Method::kStreamed, columns > kPanel<T> ? 16 : 512};
+    if (depth * b.row_stride * int64_t{sizeof(T)} <= kDirectBytes && depth <= 512) return {Method::kDirect, depth};
+    if (rows <= kStreamedRows) return {Method::kStreamed, columns > kPanel<T> ? 16 : 512};
   }
-  return {Method::kPacked, even_part(depth, 2048 / sizeof(T), simd::kLanes<T>)};
+  return {Method::kPacked, even_part(depth, depth_bytes() / sizeof(T), simd::kLanes<T>)};
 }
 
 // Memory on the stack when that is enough.
@@ -97,49 +120,56 @@ void multiply_block(const Product& product, const Plan& plan) {
   constexpr int64_t per_step = paired ? 2 : 1;
   const int64_t rows = extent.rows, columns = extent.columns, depth = extent.depth / per_step;
   const bool halves = out.type != scalar_type_of<T>();
-  const bool far_apart = a.column_stride * plan.block_depth * int64_t{sizeof(T)} > kSmallBytes;
-  const bool stages_a =
-      paired ? a.column_stride != 1 : halves || (a.column_stride != 1 && (plan.method == Method::kInner || far_apart));
+  const bool packs = plan.method == Method::kPacked;
+  const bool stages_a = paired ? a.column_stride != 1
+                               : (plan.method == Method::kInner && a.column_stride != 1) ||
+                                     copies_left(a, plan.block_depth, packs ? columns : 0);
+  const int64_t width = packs ? even_part(columns, block_width(plan.block_depth, sizeof(T)), kPanel<T>) : columns;
+  const bool keeps_a = !paired && width < columns;
   const int64_t band = stages_a || halves ? std::min(rows, kStagedRows) : rows;
   const int64_t staged_pitch = round_up(paired ? band : plan.block_depth, 32) + 16;  // an odd number of cache lines
-  const int64_t packed_size = plan.method == Method::kPacked ? plan.block_depth * round_up(columns, kPanel<T>) : 0;
-  const int64_t staged_size = stages_a ? (paired ? plan.block_depth : band) * staged_pitch : 0;
+  const int64_t packed_size = packs ? plan.block_depth * width : 0;
+  const int64_t staged_size = stages_a ? (paired ? plan.block_depth : keeps_a ? rows : band) * staged_pitch : 0;
   const bool keeps_sums = !halves || depth > plan.block_depth;  // otherwise each band is rounded before the next
   Buffer<T> buffer(packed_size + staged_size + (halves ? (keeps_sums ? rows : band) * columns : 0));
-  const Rows<T> staged{buffer.data() + packed_size, staged_pitch};
-  const Rows<T> sums =
-      halves ? Rows<T>{staged.data + staged_size, columns} : Rows<T>{const_cast<T*>(out.items<T>()), out.row_stride};
+  const Rows<T> all_staged{buffer.data() + packed_size, staged_pitch};
+  const Rows<T> sums = halves ? Rows<T>{all_staged.data + staged_size, columns}
+                              : Rows<T>{const_cast<T*>(out.items<T>()), out.row_stride};
 
   for (int64_t k = 0; k < depth; k += plan.block_depth) {
-    const int64_t steps = std::min(plan.block_depth, depth - k);
-    const Matrix right = paired && b.row_stride == 1 ? as_pairs(b).from(k, 0) : b.from(k * per_step, 0);
-    Panels<T> panels{right.items<T>(), right.row_stride};
-    if (paired && b.row_stride != 1) {
-      if constexpr (paired) panels = interleave(buffer.data(), kPanel<T>, kPanel<T> * steps, right, steps, columns);
-    } else if (packed_size) {
-      panels = pack(buffer.data(), right, steps, columns);
-    }
-    for (int64_t i = 0; i < rows; i += band) {
-      const Extent part{std::min(band, rows - i), columns, steps};
-      Matrix left = a.from(i, k * per_step);
-      if constexpr (paired) {
-        if (stages_a) interleave(staged.data, staged.pitch, kPanel<T>, left.transposed(), steps, part.rows);
-        left = (stages_a ? Matrix(staged) : as_pairs(left.transposed())).transposed();
-      } else if (stages_a) {
-        copy(staged, left, part.rows, steps);
-        left = staged;
+    for (int64_t j = 0; j < columns; j += width) {
+      const int64_t steps = std::min(plan.block_depth, depth - k), across = std::min(width, columns - j);
+      const Matrix right = paired && b.row_stride == 1 ? as_pairs(b).from(k, j) : b.from(k * per_step, j);
+      Panels<T> panels{right.items<T>(), right.row_stride};
+      if (paired && b.row_stride != 1) {
+        if constexpr (paired) panels = interleave(buffer.data(), kPanel<T>, kPanel<T> * steps, right, steps, across);
+      } else if (packs) {
+        panels = pack(buffer.data(), right, steps, across);
       }
-      const Rows<T> c = sums.from(keeps_sums ? i : 0, 0);
-      const bool stages_bias = k == 0 && bias.data && (halves || bias.column_stride != 1);
-      if (stages_bias) copy(c, bias.from(i, 0), part.rows, columns);
-      const Rows<const T> addend = k || stages_bias ? c : Rows<const T>{bias.items<T>(), bias.row_stride}.from(i, 0);
-      if (plan.method == Method::kInner)
-        multiply_by_columns<T, paired>(c, {left.items<T>(), left.row_stride}, right, part, addend);
-      else
-        multiply<T, paired>(c, left, panels, part, addend);
-      if (halves && k + steps == depth)
-        converter(out.type, ScalarType::Float32)({const_cast<char*>(out.from(i, 0).data), 2, 2 * out.row_stride},
-                                                 {reinterpret_cast<char*>(c.data), 4, 4 * columns}, columns, part.rows);
+      for (int64_t i = 0; i < rows; i += band) {
+        const Extent part{std::min(band, rows - i), across, steps};
+        const Rows<T> staged = all_staged.from(keeps_a && stages_a ? i : 0, 0);
+        Matrix left = a.from(i, k * per_step);
+        if constexpr (paired) {
+          if (stages_a) interleave(staged.data, staged.pitch, kPanel<T>, left.transposed(), steps, part.rows);
+          left = (stages_a ? Matrix(staged) : as_pairs(left.transposed())).transposed();
+        } else if (stages_a) {
+          if (j == 0) copy(staged, left, part.rows, steps);
+          left = staged;
+        }
+        const Rows<T> c = sums.from(keeps_sums ? i : 0, j);
+        const bool stages_bias = k == 0 && bias.data && (halves || bias.column_stride != 1);
+        if (stages_bias) copy(c, bias.from(i, j), part.rows, across);
+        const Rows<const T> addend = k || stages_bias ? c : Rows<const T>{bias.items<T>(), bias.row_stride}.from(i, j);
+        if (plan.method == Method::kInner)
+          multiply_by_columns<T, paired>(c, {left.items<T>(), left.row_stride}, right, part, addend);
+        else
+          multiply<T, paired>(c, left, panels, part, addend);
+        if (halves && k + steps == depth)
+          converter(out.type, ScalarType::Float32)({const_cast<char*>(out.from(i, j).data), 2, 2 * out.row_stride},
+                                                   {reinterpret_cast<char*>(c.data), 4, 4 * columns}, across,
+                                                   part.rows);
+      }
     }
   }
 }
@@ -173,13 +203,30 @@ void multiply_small(Product product, const Plan& plan, Odometer<3>& offsets, int
     a.data = reinterpret_cast<const char*>(left + offsets[swapped]);
     b.data = reinterpret_cast<const char*>(right + offsets[!swapped]);
     const Rows<const T> addend{addends ? addends + offsets[2] : nullptr, bias.row_stride};
-    if (extent.rows * extent.columns * extent.depth <= 16)
+    if (plan.method == Method::kPlain)
       multiply_plainly<T>({c, a, b, {addend.data, bias.row_stride}, extent}, plan);
     else if (plan.method == Method::kInner)
       multiply_by_columns<T>(c, {a.items<T>(), a.row_stride}, b, extent, addend);
     else
       multiply<T>(c, a, {b.items<T>(), b.row_stride}, extent, addend);
   }
+}
+
+// One inner product would give a tile only one chain of additions. This has four, and starts them afresh now and then.
+template <class T>
+T dot(const T* a, const T* b, int64_t depth) {
+  constexpr int64_t lanes = simd::kLanes<T>;
+  T total = 0;
+  int64_t k = 0;
+  while (k + 4 * lanes <= depth) {
+    simd::Vector<T> sums[4] = {};
+    for (const int64_t end = std::min(depth, k + 4096); k + 4 * lanes <= end;)
+      RL_UNROLL for (int i = 0; i < 4; ++i, k += lanes) sums[i] =
+          simd::fma(simd::load(a + k), simd::load(b + k), sums[i]);
+    total += simd::sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+  for (; k < depth; ++k) total += load<T>(a + k) * load<T>(b + k);
+  return total;
 }
 
 // A few results of great depth give threads nothing to share but the depth, which is cut the same for any number.
@@ -196,7 +243,11 @@ void multiply_deep(const Product& product, const Plan& plan) {
       const Matrix out(&sums[part * pitch], extent.columns),
           bias = part ? Matrix(nullptr, out.type, 0, 1) : product.bias;
       const Extent own{extent.rows, extent.columns, std::min(share, extent.depth - k)};
-      multiply_block<T>({out, product.a.from(0, k), product.b.from(k, 0), bias, own}, plan);
+      const Matrix a = product.a.from(0, k), b = product.b.from(k, 0);
+      if (size == 1 && a.column_stride == 1 && b.row_stride == 1)
+        sums[part * pitch] = element<T>(bias, 0, 0) + dot(a.items<T>(), b.items<T>(), own.depth);
+      else
+        multiply_block<T>({out, a, b, bias, own}, plan);
     }
   });
   for (int64_t part = 1; part < kParts; ++part)
@@ -210,18 +261,23 @@ void multiply_complex(const Product& product, const Plan& plan) {
   const auto& [out, a, b, bias, extent] = product;
   const auto [rows, columns, depth] = extent;
   multiply_plainly<T>(product, plan);
-  Buffer<Real<T>> buffer((rows + 2 * columns) * 2 * plan.block_depth);
-  const Rows<Real<T>> right{buffer.data(), 2 * columns}, left{right[2 * plan.block_depth], 2 * plan.block_depth};
+  const int64_t pitch = round_up(2 * columns, 32) + 16;
+  Buffer<Real<T>> buffer((rows + pitch) * 2 * plan.block_depth);
+  const Rows<Real<T>> right{buffer.data(), pitch}, left{right[2 * plan.block_depth], 2 * plan.block_depth};
+  const auto move = [](Rows<Real<T>> to, const Matrix& from, int64_t height, int64_t width) {
+    constexpr int64_t size = sizeof(T);
+    mover(size)({reinterpret_cast<char*>(to.data), size, to.pitch * size / 2},
+                {const_cast<char*>(from.data), from.column_stride * size, from.row_stride * size}, width, height);
+  };
   const Rows<Real<T>> c{const_cast<Real<T>*>(out.items<Real<T>>()), 2 * out.row_stride};
   for (int64_t first = 0; first < depth; first += plan.block_depth) {
     const int64_t steps = std::min(plan.block_depth, depth - first);
+    move(left, a.from(0, first), rows, steps);
+    move({right.data, 2 * right.pitch}, b.from(first, 0), steps, columns);
     for (int64_t k = 0; k < steps; ++k) {
-      for (int64_t i = 0; i < rows; ++i) store(left[i] + 2 * k, element<T>(a, i, first + k));
-      for (int64_t j = 0; j < columns; ++j) {
-        const T value = element<T>(b, first + k, j);
-        store(right[2 * k] + 2 * j, value);
-        store(right[2 * k + 1] + 2 * j, T(-value.imag(), value.real()));
-      }
+      Real<T>*plain = right[2 * k], *turned = right[2 * k + 1];
+#pragma omp simd
+      for (int64_t j = 0; j < columns; ++j) turned[2 * j] = -plain[2 * j + 1], turned[2 * j + 1] = plain[2 * j];
     }
     multiply<Real<T>>(c, left, right, {rows, 2 * columns, 2 * steps}, c);
   }
@@ -250,6 +306,8 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
 
   Plan plan{Method::kDirect, depth};
   void (*run)(const Product&, const Plan&);
+  bool paired = false;
+  int64_t spread = 1;                    // how many times its own size a copy of `b` is
   int64_t panel = 16, cost = depth + 1;  // of one result, in cheap element operations
   if (depth && out.type >= ScalarType::Float16 && out.type <= ScalarType::Float64) {
     const bool doubles = out.type == ScalarType::Float64;
@@ -257,13 +315,16 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
     run = doubles ? multiply_block<double> : multiply_block<float>;
     panel = doubles ? kPanel<double> : kPanel<float>;
     cost = 1 + depth / std::min<int64_t>(rows, 12);
-    if (out.type == ScalarType::BFloat16 && depth % 2 == 0 && multiplies_pairs() && pairs_up(first.a.transposed()) &&
-        pairs_up(first.b) && (plan.method == Method::kPacked || first.a.column_stride == 1)) {
+    paired = out.type == ScalarType::BFloat16 && depth % 2 == 0 && multiplies_pairs() &&
+             pairs_up(first.a.transposed()) && pairs_up(first.b) &&
+             (plan.method == Method::kPacked || first.a.column_stride == 1);
+    if (paired) {
       plan.block_depth = even_part(depth / 2, plan.method == Method::kPacked ? 512 : 4096, simd::kLanes<float>);
       run = multiply_block<float, kMayPair>;
     }
   } else if (out.type == ScalarType::Complex64 || out.type == ScalarType::Complex128) {
     plan.block_depth = std::min<int64_t>(depth, 96);
+    spread = 2;
     run = out.type == ScalarType::Complex64 ? multiply_complex<Complex64> : multiply_complex<Complex128>;
   } else {
     run = visit_type(out.type, []<class T>() { return &multiply_plainly<T>; });
@@ -276,8 +337,10 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
   if (matrices == 1 && rows * columns * cost <= kGrain && !tiny_chunks) return run(first, plan);
 
   const bool in_place = plan.method == Method::kDirect || (plan.method == Method::kInner && first.a.column_stride == 1);
-  if (plain_floats && matrices > 1 && in_place && depth && rows * columns * depth <= 4096 &&
+  const bool plainly = rows * columns * depth <= (in_place ? 16 : 128);
+  if (plain_floats && matrices > 1 && (in_place || plainly) && depth && rows * columns * depth <= 4096 &&
       (!bias || first.bias.column_stride == 1 || columns == 1)) {
+    if (plainly) plan.method = Method::kPlain;
     return parallel_for(matrices, grain_for(rows * columns * cost + 32), [&](int64_t begin, int64_t end) {
       Odometer<3> offsets(batch, {a.strides, b.strides, bias ? bias.strides : a.strides}, begin);
       (out.item_size == 4 ? multiply_small<float> : multiply_small<double>)(product_at(begin, 0, 0, 0), plan, offsets,
@@ -287,19 +350,26 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
 
   // A unit of work is a tile's height of one block of columns. A run of units in one block shares its packing.
   const int threads = thread_count();
-  const int64_t fitting = block_bytes() / std::max<int64_t>(1, plan.block_depth * std::max(out.item_size, 4));
-  int64_t width = even_part(columns, plan.method == Method::kStreamed ? 2048 : std::min<int64_t>(fitting, 1024), panel);
+  int64_t width = block_width(std::max<int64_t>(1, plan.block_depth), spread * std::max(out.item_size, 4));
+  if (plan.method == Method::kStreamed) width = kWidestSweep;
+  if (plan.method == Method::kPacked && !paired && copies_left(first.a, plan.block_depth, columns)) {
+    // Both operands are copied once for each thread's share, which should therefore be about square.
+    const double share = double(rows) * columns * matrices / (threads > 1 ? 4 * threads : 1);
+    width = std::clamp<int64_t>(std::max(std::sqrt(share), share / rows), width, kWidestSweep);
+  }
+  width = even_part(columns, width, panel);
   if (matrices < threads && rows < columns)
     width = round_up(ceil_div(columns, round_up(ceil_div(columns, width), threads)), panel);
   const int64_t blocks = ceil_div(columns, width), strips = ceil_div(rows, kTileRows),
                 units = matrices * blocks * strips;
   const int64_t unit_cost = std::min<int64_t>(rows, kTileRows) * std::min(width, columns) * cost;
   const int64_t grain = std::max(grain_for(unit_cost), std::min({strips, int64_t{64}, ceil_div(units, threads)}));
+  const int64_t most_strips = even_part(strips, most_rows() / kTileRows);
   parallel_for(units, grain, [&](int64_t unit, int64_t end) {
     int64_t index = unit / strips / blocks, block = unit / strips % blocks, strip = unit % strips;
     Odometer<3> offsets(batch, {a.strides, b.strides, bias ? bias.strides : a.strides}, index);
     while (unit < end) {
-      const int64_t count = std::min({strips - strip, end - unit, kMostRows / kTileRows});
+      const int64_t count = std::min({strips - strip, end - unit, most_strips});
       const int64_t row = strip * kTileRows, column = block * width;
       run(product_at(index, offsets[0], offsets[1], offsets[2])
               .part(row, column, std::min(count * kTileRows, rows - row), std::min(width, columns - column)),

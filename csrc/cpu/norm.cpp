@@ -64,7 +64,8 @@ void row_norm(Dense<T> out, Dense<const T> input, Dense<const T> weight, Dense<c
     const T *x = &input[first * width], *w = weight.items(), *b = bias.items();
     Moments<T> moments(eps);
     moments.measure(rows, x, centred);
-    rows.each([&](Step<T> at) {
+    rows.each([&, next = rows.next(x)](Step<T> at) {
+      at.prefetch(next);
       auto y = moments.normalised(at, x);
       if (w) y *= at.in_first_row()(w);
       at.store(to, b ? y + at.in_first_row()(b) : y);

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "cpu/system_files.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -24,16 +25,6 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr int kChunksPerThread = 4;
 constexpr int kTinyChunks = 61;
-
-// The first number in a file, or the second. Zero if there is none.
-long number_in(const std::string& path, bool second = false) {
-  long numbers[2] = {};
-  if (FILE* file = std::fopen(path.c_str(), "r")) {
-    if (std::fscanf(file, "%ld %ld", &numbers[0], &numbers[1]) < 1) numbers[0] = 0;
-    std::fclose(file);
-  }
-  return numbers[second];
-}
 
 // `count`, lowered to the processor time that this process's control group and its ancestors allow.
 long within_quota(long count) {

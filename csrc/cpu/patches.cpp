@@ -36,10 +36,10 @@ void Patches<T>::add_runs(int64_t column) {
   constexpr int lanes = simd::kLanes<T>;
   const Walk::Triple size = walk_.image, grid = walk_.grid, kernel = walk_.kernel, dilation = walk_.dilation;
   const int64_t image_pitch = walk_.image_pitch;
-  const int64_t pixels = walk_.pixels();
+  const int64_t pixels = walk_.pixels(), span = reach();
   const int used = std::min<int64_t>(lanes, columns_ - column);
   // Few processors can load part of a vector of halves, so the last runs to be gathered start early enough to be whole.
-  const int64_t last_start = direction_ == kGather ? std::max<int64_t>(pixels - lanes, 0) : pixels;
+  const int64_t last_start = direction_ == kGather ? std::max<int64_t>(pixels - span, 0) : pixels;
 
   // Where the first tap falls for each lane, and the lanes at which a new run must begin.
   int64_t corner[3][lanes] = {}, offset[lanes] = {}, image[lanes], firsts[lanes + 1], runs = 0;
@@ -52,7 +52,8 @@ void Patches<T>::add_runs(int64_t column) {
     }
     image[lane] = current;
     const int64_t first = runs ? firsts[runs - 1] : 0;
-    if (!lane || current != image[first] || uint64_t(offset[lane] - offset[first]) >= lanes) firsts[runs++] = lane;
+    if (!lane || current != image[first] || uint64_t(offset[lane] - offset[first]) >= uint64_t(span))
+      firsts[runs++] = lane;
     int dim = 2;
     for (; dim >= 0 && ++at[dim] == grid[dim]; --dim) at[dim] = 0;
     current += dim < 0;
@@ -106,20 +107,28 @@ template <class T>
 template <int channels, class Stored>
 void Patches<T>::gather_together(T* matrix, const Stored* images) const {
   const int64_t pixels = walk_.pixels(), rows = walk_.taps() * pitch_;
-  simd::Vector<T> vectors[channels] = {};
-  for (const Run& run : runs_) {
-    const simd::Indices<T> shuffle = run.shuffle();
-    const Stored* from = images + run.in_image;
-    T* to = matrix + run.in_matrix;
-    const int length = run.length;
-    const bool fresh = run.starts_vector;
-    RL_UNROLL for (int i = 0; i < channels; ++i) {
-      simd::prefetch(from + (i + channels) * pixels);
-      const simd::Vector<T> elements = gemm::fetch<T>(from + i * pixels, length);
-      vectors[i] = simd::shuffle(fresh ? simd::Vector<T>{} : vectors[i], elements, shuffle);
-      simd::store(to + i * rows, vectors[i]);
+  constexpr int lanes = simd::kLanes<T>;
+  const auto replay = [=, this](auto loads) {
+    simd::Vector<T> vectors[channels] = {};
+    for (const Run& run : runs_) {
+      const simd::Indices<T> shuffle = run.shuffle();
+      const Stored* from = images + run.in_image;
+      T* to = matrix + run.in_matrix;
+      const int length = loads ? lanes : run.length;
+      const bool fresh = run.starts_vector;
+      RL_UNROLL for (int i = 0; i < channels; ++i) {
+        simd::prefetch(from + (i + channels) * pixels);
+        const simd::Vector<T> elements = gemm::fetch<T>(from + i * pixels, length);
+        vectors[i] = simd::overlay(fresh ? simd::Vector<T>{} : vectors[i], elements, shuffle);
+        if constexpr (loads == 2)
+          vectors[i] = simd::overlay(vectors[i], gemm::fetch<T>(from + i * pixels + lanes), shuffle - lanes);
+        simd::store(to + i * rows, vectors[i]);
+      }
     }
-  }
+  };
+  if constexpr (simd::kBytes == 32)
+    if (reach() > lanes) return replay(std::integral_constant<int, 2>());
+  pixels >= lanes ? replay(std::true_type()) : replay(std::false_type());
 }
 
 template <class T>
@@ -145,7 +154,7 @@ void Patches<T>::scatter(T* images, const T* matrix, int64_t channels) const {
       for (int64_t channel = first; channel < last; ++channel) {
         T* to = images + channel * pixels + run.in_image;
         const auto added =
-            simd::shuffle(simd::Vector<T>{}, simd::load(matrix + channel * rows + run.in_matrix), shuffle);
+            simd::overlay(simd::Vector<T>{}, simd::load(matrix + channel * rows + run.in_matrix), shuffle);
         simd::store_partial(to, simd::load_partial(to, run.length) + added, run.length);
       }
     }

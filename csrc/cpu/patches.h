@@ -73,6 +73,9 @@ class Patches {
  private:
   struct Run {
     simd::Indices<T> shuffle() const {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+      if constexpr (sizeof(T) == 4) return (simd::Indices<T>)_mm256_cvtepu8_epi32(_mm_loadu_si64(sources));
+#endif
       simd::Indices<T> wide;
       for (int lane = 0; lane < simd::kLanes<T>; ++lane) wide[lane] = sources[lane];
       return wide;
@@ -84,6 +87,11 @@ class Patches {
     bool starts_vector;
   };
 
+  // How many elements a run spans. Where a shuffle takes two steps anyway, a strided gather reads two vectors at once.
+  int64_t reach() const {
+    const bool twice = simd::kBytes == 32 && direction_ == kGather && walk_.stride[2] > 1;
+    return (twice && walk_.pixels() >= 2 * simd::kLanes<T> ? 2 : 1) * simd::kLanes<T>;
+  }
   void add_runs(int64_t column);
   template <int channels, class Stored>
   void gather_together(T* matrix, const Stored* images) const;

@@ -64,6 +64,7 @@ inline __m256i leading(int bytes) { return (__m256i)(Vector<int32_t>{0, 4, 8, 12
 // The first `count` lanes (0 to all) from memory, and `rest` in the others. Nothing beyond them is touched.
 template <class T>
 inline Vector<T> load_partial(const T* from, int count, std::type_identity_t<T> rest = 0) {
+  if (__builtin_constant_p(count) && count >= kLanes<T>) return load(from);
   Vector<T> vector = broadcast(rest);
 #if defined(__AVX512F__)
   if constexpr (sizeof(T) == 4) return (Vector<T>)_mm512_mask_loadu_epi32((__m512i)vector, (1u << count) - 1, from);
@@ -85,16 +86,23 @@ inline void store_partial(T* to, Vector<T> vector, int count) {
   if constexpr (sizeof(T) == 4) return _mm512_mask_storeu_epi32(to, (1u << count) - 1, (__m512i)vector);
   if constexpr (sizeof(T) == 8) return _mm512_mask_storeu_epi64(to, (1u << count) - 1, (__m512i)vector);
 #elif defined(__AVX2__)
-  if constexpr (sizeof(T) >= 4)
-    if (count < kLanes<T>)
-      return _mm256_maskstore_epi32(reinterpret_cast<int*>(to), leading(count * sizeof(T)), (__m256i)vector);
+  if (sizeof(T) >= 4 && count < kLanes<T>) {  // in pieces, since AMD's masked store takes dozens of operations
+    char* next = reinterpret_cast<char*>(to);
+    __m128i rest = _mm256_castsi256_si128((__m256i)vector);
+    const int bytes = count * sizeof(T);
+    if (bytes & 16) std::memcpy(next, &rest, 16), next += 16, rest = _mm256_extracti128_si256((__m256i)vector, 1);
+    if (bytes & 8) std::memcpy(next, &rest, 8), next += 8, rest = _mm_unpackhi_epi64(rest, rest);
+    if (bytes & 4) std::memcpy(next, &rest, 4);
+    return;
+  }
 #endif
   if (count >= kLanes<T>) return store(to, vector);
   std::memcpy(static_cast<void*>(to), &vector, count * sizeof(T));
 }
 
 // Asks for a cache line that will be read soon. The address need not be valid.
-inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+// Unless it is inlined at once, gcc takes it for a function without effects and drops the call.
+[[gnu::always_inline]] inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 // a * b + c on vectors of float or double: one rounding where the instruction set has it, otherwise two.
 template <class V>
@@ -132,6 +140,13 @@ inline V shuffle(V a, V b, I indices) {
 #endif
 }
 
+// `shuffle`, where each index is either its own lane's or one that counts on into `b`.
+template <class V, class I>
+inline V overlay(V a, V b, I indices) {
+  constexpr int lanes = sizeof(V) / sizeof(a[0]);
+  return kBytes == 32 ? (indices >= lanes ? shuffle(b, b, indices) : a) : shuffle(a, b, indices);
+}
+
 // Folds the lanes into one number, half against half.
 template <class V, class Combine>
 inline auto fold(V vector, Combine combine) {
@@ -158,18 +173,32 @@ inline auto max(V vector) {
   return fold(vector, [](auto a, auto b) { return a > b ? a : b; });
 }
 
+// How many of a vector's lanes can be shuffled cheaply: one of 32 bytes is two halves that seldom meet.
+template <class V>
+constexpr size_t kNeighbours = (sizeof(V) == 32 ? 16 : sizeof(V)) / sizeof(V{}[0]);
+
 // Transposes a square of as many vectors as each has lanes, by interleaving its upper and lower half repeatedly.
+// If vectors have two halves, each quarter of the square is done alone, and then two change places.
 template <class V, size_t lanes>
 [[gnu::always_inline]] inline void transpose(V (&rows)[lanes]) {
+  constexpr size_t side = kNeighbours<V>;
   [&]<size_t... i>(std::index_sequence<i...>) __attribute__((always_inline)) {
 #pragma GCC unroll 4
-    for (size_t round = 1; round < lanes; round *= 2) {
+    for (size_t round = 1; round < side; round *= 2) {
       const V old[lanes] = {rows[i]...};
 #pragma GCC unroll 8
-      for (size_t row = 0; row < lanes / 2; ++row) {
-        const V a = old[row], b = old[row + lanes / 2];
-        rows[2 * row] = __builtin_shufflevector(a, b, (i / 2 + i % 2 * lanes)...);
-        rows[2 * row + 1] = __builtin_shufflevector(a, b, (i / 2 + i % 2 * lanes + lanes / 2)...);
+      for (size_t row = 0; row < lanes; row += 2) {
+        const size_t upper = row / side * side + row % side / 2;
+        const V a = old[upper], b = old[upper + side / 2];
+        rows[row] = __builtin_shufflevector(a, b, (i / side * side + i % side / 2 + i % 2 * lanes)...);
+        rows[row + 1] = __builtin_shufflevector(a, b, (i / side * side + i % side / 2 + i % 2 * lanes + side / 2)...);
+      }
+    }
+    if constexpr (side < lanes) {
+      RL_UNROLL for (size_t row = 0; row < side; ++row) {
+        const V a = rows[row], b = rows[row + side];
+        rows[row] = __builtin_shufflevector(a, b, (i % side + i / side * lanes)...);
+        rows[row + side] = __builtin_shufflevector(a, b, (i % side + i / side * lanes + side)...);
       }
     }
   }(std::make_index_sequence<lanes>());

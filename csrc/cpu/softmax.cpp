@@ -38,6 +38,7 @@ template <class T, class Lines, class Scale>
 [[gnu::flatten]] void scaled_softmax(Lines lines, T* out, const T* input, Scale scale) {
   const Slots<T> peaks = lines.max(input);
   Slots<T> factors = lines.sum([&](Step<T> at) {
+    at.prefetch(lines.next(input));
     const auto powers = exp_of(at(input) - at(peaks));
     at.store(out, powers);
     return powers;
@@ -49,7 +50,10 @@ template <class T, class Lines, class Scale>
 // The logarithm of the sum of exp(input - peak).
 template <class T, class Lines>
 [[gnu::flatten]] Slots<T> log_totals(Lines lines, const T* input, const Slots<T>& peaks) {
-  Slots<T> totals = lines.sum([&](Step<T> at) { return exp_of(at(input) - at(peaks)); });
+  Slots<T> totals = lines.sum([&](Step<T> at) {
+    at.prefetch(lines.next(input));
+    return exp_of(at(input) - at(peaks));
+  });
   for (int slot = 0; slot < lines.slots; ++slot) totals[slot] = log_of(totals[slot]);
   return totals;
 }

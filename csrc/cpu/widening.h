@@ -22,13 +22,17 @@ void visit_items(const Matrix& matrix, Visitor visit) {
 template <class T, class Stored>
 [[gnu::always_inline]] inline Vector<T> fetch(const Stored* from, int count = kLanes<T>) {
   if constexpr (std::is_same_v<T, Stored>) {
-    return __builtin_constant_p(count) && count == kLanes<T> ? simd::load(from) : simd::load_partial(from, count);
+    return simd::load_partial(from, count);
   } else {
     Vector<uint16_t, kLanes<T>> bits{};
 #if defined(__AVX512F__)
     bits = (decltype(bits))_mm256_maskz_loadu_epi16((1u << count) - 1, from);
 #else
     count == kLanes<T> ? std::memcpy(&bits, from, sizeof bits) : std::memcpy(&bits, from, count * sizeof(Stored));
+#endif
+#if defined(__AVX2__) && !defined(__AVX512F__)  // the compiler would widen each half of the vector alone
+    if constexpr (std::is_same_v<Stored, BFloat16>)
+      return (Vector<T>)_mm256_slli_epi32(_mm256_cvtepu16_epi32((__m128i)bits), 16);
 #endif
     if constexpr (std::is_same_v<Stored, BFloat16>)
       return (Vector<T>)(__builtin_convertvector(bits, Vector<uint32_t>) << 16);
