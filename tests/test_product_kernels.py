@@ -72,6 +72,15 @@ def test_every_method_takes_every_layout(dtype, rows, columns, depth):
         assert_equal(rushlight.addmm(*operands), expected)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(31, 29, 800), (23, 300, 90), (2, 77, 9), (101, 530, 1024)])
+def test_few_rows_and_copies_that_serve_many_blocks(dtype, rows, columns, depth):
+    a, b, bias = small_integers(0, rows, depth), small_integers(1, depth, columns), small_integers(2, columns)
+    expected = a @ b + bias
+    for left, right in itertools.product(LAYOUTS[:2], repeat=2):
+        assert_equal(laid_out(bias, dtype).addmm(laid_out(a, dtype, left), laid_out(b, dtype, right)), expected)
+
+
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
     sizes=st.tuples(st.integers(0, 3), *[st.integers(0, 70)] * 3),
@@ -116,6 +125,7 @@ def results_and_gradients(function, *arrays, dtype="float32", layout="rows"):
         (F.linear, [(5, 700), (300, 700)]),
         (F.linear, [(20001, 9), (7, 9)]),
         (F.scaled_dot_product_attention, [(2, 2, 150, 20)] * 3),
+        (F.scaled_dot_product_attention, [(1, 1, 520, 8)] * 3),
         (F.conv2d, [(3, 70, 23, 40), (20, 70, 3, 3)]),
         (lambda x, w: F.conv2d(x, w, groups=20), [(3, 20, 9, 9), (20, 1, 3, 3)]),
         (F.conv_transpose1d, [(3, 5, 3000), (5, 30, 7)]),
@@ -180,6 +190,20 @@ def test_attention_with_one_shared_head(batch):
             lambda *inputs: F.scaled_dot_product_attention(*inputs, enable_gqa=True), *arrays
         )
     for ours, expected in zip(actual, plain_attention(*arrays, 0), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("heads", "shared"), [(1, 1), (2, 2), (2, 1)])
+def test_attention_shares_out_the_queries_of_few_heads(heads, shared, causal):
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=(1, *shape, 9)) for shape in [(heads, 530), (shared, 140), (shared, 140)]]
+    bias = np.triu(np.full((530, 140), -np.inf), 1) if causal else 0
+    with forced_threads():
+        actual = results_and_gradients(
+            lambda *inputs: F.scaled_dot_product_attention(*inputs, is_causal=causal, enable_gqa=True), *arrays
+        )
+    for ours, expected in zip(actual, plain_attention(*arrays, bias), strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
 
 

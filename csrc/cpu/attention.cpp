@@ -240,25 +240,31 @@ void differentiate_tile(const Queries<T>& queries, const Strided<const T>& grad,
 }
 
 // One thread takes all the queries that share a head of the keys' gradient, so the order of each sum is fixed.
+// That gradient may have several heads for each of the queries', which then take its tiles in turns.
 template <class T>
 void attention_backward(Strided<T> grad_query, Strided<T> grad_key, Strided<T> grad_value, Strided<const T> grad,
                         Strided<const T> query, Strided<const T> key, Strided<const T> value, Strided<const T> mask,
                         Strided<const T> out, Dense<const T> statistics, bool causal, double scale) {
   const Inputs<T> inputs{query, key, value, mask, T(scale), causal};
   inputs.check(out, statistics);
-  const int64_t heads = query.size(1), sharing = heads / grad_key.size(1), length = query.size(2);
-  const int64_t cost = sharing * length * key.size(2) * (key.size(3) + value.size(3)) / 4;
-  parallel_for(key.size(0) * grad_key.size(1), grain_for(cost), [&](int64_t begin, int64_t end) {
-    for (int64_t head = begin * sharing; head < end * sharing; ++head) {
-      const Rows<T> to_keys = rows_of(grad_key, head, heads), to_values = rows_of(grad_value, head, heads);
-      for (int64_t i = 0; head % sharing == 0 && i < key.size(2); ++i) {
+  const int64_t heads = query.size(1), sums = grad_key.size(1), length = query.size(2);
+  require(sums > 0 && grad_value.size(1) == sums && std::max(heads, sums) % std::min(heads, sums) == 0,
+          "the gradients' heads do not go with those of the queries");
+  const int64_t sharing = ceil_div(heads, sums), turns = ceil_div(sums, heads);
+  const int64_t cost = sharing * length * key.size(2) * (key.size(3) + value.size(3)) / 4 / turns;
+  parallel_for(key.size(0) * sums, grain_for(cost), [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const Rows<T> to_keys = rows_of(grad_key, task, sums), to_values = rows_of(grad_value, task, sums);
+      for (int64_t i = 0; i < key.size(2); ++i) {
         std::fill_n(to_keys[i], key.size(3), 0);
         std::fill_n(to_values[i], value.size(3), 0);
       }
-      for (int64_t first = 0; first < length; first += kQueries) {
-        const Queries<T> queries(inputs, head, first, kQueries);
-        differentiate_tile(queries, grad, queries.rows(out, first), queries.rows(statistics, 0).from(0, first),
-                           queries.rows(grad_query, first), to_keys, to_values);
+      for (int64_t head = task / turns * sharing; head < (task / turns + 1) * sharing; ++head) {
+        for (int64_t first = task % turns * kQueries; first < length; first += turns * kQueries) {
+          const Queries<T> queries(inputs, head, first, kQueries);
+          differentiate_tile(queries, grad, queries.rows(out, first), queries.rows(statistics, 0).from(0, first),
+                             queries.rows(grad_query, first), to_keys, to_values);
+        }
       }
     }
   });

@@ -9,6 +9,7 @@ from rushlight.declare import Tensor, broadcast_shapes, composite, float32, floa
 from rushlight.declare import bool as boolean
 
 _FEWEST_TASKS = 4
+_FEWEST_QUERIES = 128  # for a task to pay for its own sums
 
 
 def _widened(tensor: Tensor) -> Tensor:
@@ -114,10 +115,11 @@ def attention_backward(
     batch, heads, shared = *query.shape[:2], key.shape[1]
     totals: tuple[Tensor, ...] = grad_key, grad_value
     parts = totals
-    if batch * shared < _FEWEST_TASKS and shared < heads:
-        # A thread takes a whole head of these gradients, so each head of the queries gets its own, to be summed.
+    turns = max(1, min(_FEWEST_TASKS // (batch * heads), query.shape[2] // _FEWEST_QUERIES)) if query.is_cpu else 1
+    if batch * shared < _FEWEST_TASKS and shared < heads * turns:
+        # A thread takes a whole head of these gradients, so each head of the queries gets one or more, to be summed.
         wide = statistics.dtype
-        parts = tuple(each.new_empty((batch, heads, *each.shape[2:]), dtype=wide) for each in totals)
+        parts = tuple(each.new_empty((batch, heads * turns, *each.shape[2:]), dtype=wide) for each in totals)
     kernels.attention_backward(
         grad_query, *parts, grad, *inputs, mask, _with_dense_rows(out), statistics, causal, scale
     )
