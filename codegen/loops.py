@@ -29,7 +29,14 @@ _MAX_TENSORS = 5
 
 # The common narrow integers have loops of their own for formulas so cheap that a buffer would take most of the time.
 _NARROW_TYPES = ("uint8_t", "int32_t")
-_CHEAP_MATHS = ("abs", "fma", "maximum", "minimum")
+_CHEAP_MATHS = ("abs", "divide", "fma", "fmod", "maximum", "minimum")
+_FEW_NODES = 8
+
+# See Note [Usual arguments] in maths.h.
+_USUAL_TESTS = {
+    "float": {**dict.fromkeys(("sin", "cos", "tan"), "is_usual_angle"), "fmod": "is_usual_division"},
+    "integer": dict.fromkeys(("divide", "fmod"), "is_usual_division"),
+}
 
 
 def _result_type(declaration: Declaration, compute: str) -> str:
@@ -43,7 +50,7 @@ def _raises(body: list[Statement]) -> bool:
 
 def _is_cheap(body: list[Statement]) -> bool:
     calls = [node for node in walk(body) if isinstance(node, Expression) and node.operation in ("maths", "helper")]
-    return not _raises(body) and all(
+    return all(
         _is_cheap(call.value.body) if call.operation == "helper" else call.value in _CHEAP_MATHS for call in calls
     )
 
@@ -51,6 +58,18 @@ def _is_cheap(body: list[Statement]) -> bool:
 def _item_types(category: Category, body: list[Statement]) -> tuple[str, ...]:
     """The types in memory that get a loop."""
     return COMPUTE_TYPES[category] + (_NARROW_TYPES if category == "integer" and _is_cheap(body) else ())
+
+
+def _usual_tests(body: list[Statement], category: Category, known: dict[str, str]) -> Iterator[str]:
+    """The tests for usual arguments of the calls that take only `known` variables, whose C++ it gives."""
+    for call in walk(body):
+        if not isinstance(call, Expression) or call.operation not in ("maths", "helper"):
+            continue
+        given = [known.get(operand.value, "") if operand.operation == "variable" else "" for operand in call.operands]
+        if call.operation == "helper":
+            yield from _usual_tests(call.value.body, category, dict(zip(call.value.parameters, given, strict=False)))
+        elif all(given) and (test := _USUAL_TESTS.get(category, {}).get(call.value)):
+            yield f"maths::{test}({', '.join(given)})"
 
 
 class _Pointwise:
@@ -82,7 +101,8 @@ class _Pointwise:
             yield from indented(self.choose_loop(otherwise))
             yield "}"
         else:
-            arguments = [identifier(name) + ("[i]" if name in self.varying else "") for name in self.formula.parameters]
+            kinds = self.formula.parameters
+            arguments = [identifier(name) + ("[i]" if name in self.varying else "") for name in kinds]
             # Arithmetic on narrow integers is written in int64, and the compiler narrows it again.
             operations = {node.operation for node in walk(body) if isinstance(node, Expression)}
             computes = operations & {"constant", "unary", "binary", "helper"}
@@ -92,9 +112,21 @@ class _Pointwise:
             if self.writer.category == "complex" and self.declaration.option("result", "") == "real":
                 value += ".real()"
             may_raise = _raises(body) or (self.formula.raises and not _raises(self.formula.body))
-            if self.writer.category != "complex" and not may_raise:
-                yield "#pragma omp simd"
-            yield f"for (int64_t i = 0; i < length; ++i) out[i] = {value};"
+            simd = ["#pragma omp simd"] if self.writer.category != "complex" and not may_raise else []
+            known = {name: text for name, text in zip(kinds, arguments, strict=True) if kinds[name] == "number"}
+            usual = " & ".join(sorted(set(_usual_tests(body, self.writer.category, known))))
+            if not usual:
+                if simd and self.writer.category == "float" and _is_cheap(body) and len(list(walk(body))) <= _FEW_NODES:
+                    simd = ["RL_CHEAP_LOOP"]
+                yield from (*simd, f"for (int64_t i = 0; i < length; ++i) out[i] = {value};")
+                return
+            yield f"by_blocks(length, [=](int64_t i) {{ return {usual}; }},"
+            # Testing again tells the compiler which method the element takes.
+            for pragma, result, after in (["#pragma omp simd"], f"{usual} ? {value} : 0", ","), (simd, value, ");"):
+                yield "  [=](int64_t i_begin, int64_t i_end) {"
+                yield from pragma
+                yield f"    for (int64_t i = i_begin; i < i_end; ++i) out[i] = {result};"
+                yield f"  }}{after}"
 
     def lines(self) -> Iterator[str]:
         kinds, loops = self.formula.parameters, list(self.choose_loop(self.formula.body))
@@ -123,6 +155,13 @@ def _is_identity(function: Function) -> bool:
     return isinstance(first, Return) and not first.value.operands and first.value.value in function.parameters
 
 
+def _is_addition(function: Function) -> bool:
+    first = function.body[0]
+    if not isinstance(first, Return) or (first.value.operation, first.value.value) != ("binary", "+"):
+        return False
+    return [operand.value for operand in first.value.operands] == list(function.parameters)
+
+
 def _reduction_lines(declaration: Declaration, lowering: Lowering, writer: Writer) -> Iterator[str]:
     fold, name = lowering.reduction(declaration), identifier(declaration.name)
     for part in (fold.start, fold.element, fold.combine, fold.finish):
@@ -141,6 +180,8 @@ def _reduction_lines(declaration: Declaration, lowering: Lowering, writer: Write
     yield f"  static Total combine(Total total, Total x) {{ return {name}_combine<T>(total, x); }}"
     if _is_identity(fold.element):
         yield f"  static Input join(Input a, Input b) {{ return {name}_combine<Input>(a, b); }}"
+        if _is_addition(fold.combine):
+            yield "  static constexpr bool kAdds = true;"
     yield f"  static Result finish(Total total, int64_t count) {{ return Result({result}); }}"
     yield "};"
     keeps_type = _is_identity(fold.element) and not declaration.option("wide", False)

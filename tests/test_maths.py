@@ -84,6 +84,44 @@ def test_two_arguments(name, reference, limit):
     assert_within(actual, reference(x.astype(np.float64), y.astype(np.float64)), limit)
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize(("dtype", "bound"), [(np.float32, 2**16), (np.float64, 2**28)])
+def test_usual_angles_at_the_zeros_and_peaks(name, dtype, bound):
+    quarters = np.random.default_rng(5).integers(0, 0.7 * bound, 30_000)
+    x = np.sort(quarters * (np.arctan(np.longdouble(1)) * 2)).astype(dtype)
+    actual = getattr(rushlight, name)(rushlight.from_numpy(x)).numpy()
+    assert_within(actual, getattr(np, name)(x.astype(np.longdouble)), 2.5)
+    assert np.abs(actual).max() <= 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_usual_remainders_are_exact(dtype):
+    generator = np.random.default_rng(6)
+    y = generator.normal(size=9000).astype(dtype)
+    multiples = (y * np.round(np.logspace(-1, np.finfo(dtype).nmant + 3, 9000, base=2))).astype(dtype)
+    for x in (multiples, np.nextafter(multiples, 0), -np.nextafter(multiples, np.inf)):
+        assert_within(rushlight.fmod(rushlight.from_numpy(x), rushlight.from_numpy(y)).numpy(), np.fmod(x, y), 0)
+
+
+@pytest.mark.parametrize("dtype", [rushlight.float32, rushlight.float64])
+def test_an_unusual_argument_does_not_change_its_neighbours(dtype):
+    usual = rushlight.linspace(-900, 900, 300, dtype=dtype)
+    mixed = rushlight.cat([usual, usual.new_tensor([1e30])])
+    for function in (rushlight.sin, rushlight.cos, rushlight.tan, lambda x: x % 0.3, lambda x: x // 0.3):
+        assert function(mixed)[:-1].equal(function(usual))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_narrow_integers_divide_over_their_whole_range(dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    ends = np.array([least, least + 1, -1, 1, 2, 7, most // 2, most // 2 + 1, most]).astype(dtype)
+    a, b = (each.ravel() for each in np.meshgrid(ends, ends[ends != 0]))
+    np.testing.assert_array_equal(rushlight.from_numpy(a) // rushlight.from_numpy(b), a // b)
+    np.testing.assert_array_equal(rushlight.from_numpy(a) % rushlight.from_numpy(b), a % b)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        rushlight.from_numpy(a) // rushlight.from_numpy(b - b[-1])
+
+
 def test_whole_logarithms_are_exact():
     assert rushlight.tensor([10.0**n for n in range(11)]).log10().tolist() == list(range(11))
     assert rushlight.tensor([2.0**n for n in range(-149, 128)]).log2().tolist() == list(range(-149, 128))
@@ -123,7 +161,7 @@ def test_complex_division_does_not_overflow_on_the_way():
     np.testing.assert_allclose(quotient.numpy(), a.astype(np.complex128) / b, 1e-7)
 
 
-@pytest.mark.parametrize("scale", [2**8, 2**31, 2**32, 2**54, 2**63 - 1])
+@pytest.mark.parametrize("scale", [2**8, 2**29, 2**30, 2**31, 2**32, 2**54, 2**63 - 1])
 def test_integer_division_is_exact(scale):
     generator = np.random.default_rng(4)
     a = generator.integers(-scale, scale, 999)

@@ -4,6 +4,13 @@
 #include "cpu/kernel.h"
 #include "cpu/maths.h"
 
+// Before the loop of a formula so cheap that counting would take as long. Clang unrolls such loops by itself.
+#if defined(__clang__) || defined(__AVX512F__)
+#define RL_CHEAP_LOOP _Pragma("omp simd")
+#else
+#define RL_CHEAP_LOOP _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
+#endif
+
 namespace rushlight::cpu {
 
 template <class T>
@@ -19,6 +26,19 @@ T parameter(const Scalar& value) {
   return value.is_none() ? T() : T(value.to<std::conditional_t<std::is_same_v<T, bool>, Bool, T>>());
 }
 
+// Runs `quick` on each block of positions that are all `usual`, and `general` on the others. See Note [Usual
+// arguments].
+template <class Usual, class Quick, class General>
+RL_INLINE void by_blocks(int64_t length, Usual usual, Quick quick, General general) {
+  for (int64_t begin = 0, end; begin < length; begin = end) {
+    end = std::min(length, begin + 512);
+    int unusual = 0;
+#pragma omp simd reduction(| : unusual)
+    for (int64_t i = begin; i < end; ++i) unusual |= usual(i) ? 0 : -1;
+    unusual ? general(begin, end) : quick(begin, end);
+  }
+}
+
 bool add_formula(const char* name, ScalarType compute, const PointwiseBody* pointwise, const ReductionBody* reduction);
 
 // `Types` are those of the result and of each operand.
@@ -29,7 +49,8 @@ bool add_pointwise(const char* name) {
 }
 
 // The loops of a reduction. `Fold` has the types Input, Total and Result, and start, element, combine and finish.
-// If its elements are the inputs themselves, it also has join, which is combine in the input's type.
+// If its elements are the inputs themselves, it also has join, which is combine in the input's type, and kAdds
+// if that is a plain sum.
 template <class Fold>
 struct FoldLoops {
   using Input = typename Fold::Input;
@@ -49,6 +70,20 @@ struct FoldLoops {
                            Fold::combine(Fold::element(c), Fold::element(d)));
   }
 
+  // Complex numbers add as their parts do. Says how many it has taken.
+  static int64_t add_parts(Total& total, const Input* run, int64_t count) {
+    if (count < 64) return 0;
+    Real<Total> lanes[32] = {};
+    for (int64_t i = 0; i + 64 <= count; i += 64) {
+      const auto* parts = reinterpret_cast<const Real<Input>*>(run + i);
+#pragma omp simd
+      for (int lane = 0; lane < 32; ++lane)
+        lanes[lane] += (parts[lane] + parts[lane + 32]) + (parts[lane + 64] + parts[lane + 96]);
+    }
+    for (int lane = 0; lane < 32; lane += 2) total += Total(lanes[lane], lanes[lane + 1]);
+    return count - count % 64;
+  }
+
   // Folding into many lanes at once lets the compiler vectorise without reordering anything.
   static void fold_rows(char* totals, const char* input, int64_t pitch, int64_t rows, int64_t count) {
     constexpr int kLanes = sizeof(Total) == 1 ? 64 : 32;
@@ -57,6 +92,7 @@ struct FoldLoops {
       Total total = items<Total>(totals)[row];
       int64_t i = 0;
       if constexpr (is_complex<Total>) {  // the compiler would keep their lanes in memory
+        if constexpr (requires { Fold::kAdds; }) i = add_parts(total, run, count);
         for (; i + 4 <= count; i += 4) total = Fold::combine(total, four(run + i, 1));
       } else if (count >= kLanes) {
         Stored<Total> lanes[kLanes];
@@ -86,11 +122,18 @@ struct FoldLoops {
   static void fold_columns(char* bytes, const char* input, int64_t pitch, int64_t rows, int64_t count) {
     Stored<Total>* totals = items<Total>(bytes);
     int64_t row = 0;
-    for (; kInFours && row + 4 <= rows; row += 4) {
+    const int64_t apart = pitch / int64_t(sizeof(Input));
+    for (; kInFours && row + 8 <= rows; row += 8) {
       const Stored<Input>* run = items<Input>(input + row * pitch);
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i)
-        totals[i] = Fold::combine(totals[i], four(run + i, pitch / int64_t(sizeof(Input))));
+        totals[i] = Fold::combine(totals[i], Fold::combine(four(run + i, apart), four(run + 4 * apart + i, apart)));
+    }
+    if (kInFours && row + 4 <= rows) {
+      const Stored<Input>* run = items<Input>(input + row * pitch);
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) totals[i] = Fold::combine(totals[i], four(run + i, apart));
+      row += 4;
     }
     for (; row < rows; ++row) {
       const Stored<Input>* run = items<Input>(input + row * pitch);

@@ -68,12 +68,16 @@ constexpr T kInfinity = std::numeric_limits<T>::infinity();
 template <class T>
 constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
 
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+constexpr bool kFuses = true;
+#else
+constexpr bool kFuses = false;
+#endif
+
 // a * b + c, rounded once where the instruction set can.
 template <class T>
 RL_INLINE T fma(T a, T b, T c) {
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
-  if constexpr (Float<T>) return std::fma(a, b, c);
-#endif
+  if constexpr (kFuses && Float<T>) return std::fma(a, b, c);
   return a * b + c;
 }
 
@@ -145,31 +149,51 @@ RL_INLINE T minimum(T a, T b) {
   return isnan(a) ? a : smaller;
 }
 
-// The processor traps on a divisor of 0, and on the lowest integer over -1.
+// Note [Usual arguments]: a few functions are much quicker for the arguments that nearly always occur, and select
+// between two methods by one of these tests. A loop that has made the test first is compiled with the quick one alone.
+template <class T>
+RL_INLINE bool is_usual_angle(T x) {
+  return kFuses && abs(x) < (sizeof(T) == 4 ? 0x1p16f : 0x1p28f);
+}
+
+template <class T>
+RL_INLINE bool is_usual_division(T a, T b) {
+  if constexpr (std::integral<T>)
+    return (((uint64_t(a) + (1 << 30)) | (uint64_t(b) + (1 << 30))) >> 31 == 0) && b != 0;
+  else
+    return kFuses && abs(a) < abs(b) * (1 / (4 * std::numeric_limits<T>::epsilon()));
+}
+
+// Vectors divide only floats. The processor traps on a divisor of 0, and on the lowest integer over -1.
 template <class T>
 RL_INLINE T divide(T a, T b) {
-  if constexpr (std::integral<T>)
+  if constexpr (std::integral<T>) {
+    if (is_usual_division(a, b)) return int32_t(double(int32_t(a)) / int32_t(b));
     return b == 0 || b == T(-1) ? a * b : a / b;
-  else
+  } else {
     return a / b;
+  }
 }
 
+// Exact. For floats, multiples of b go 28 bits of the quotient at a time, because such products are exact as doubles.
 template <class T>
 RL_INLINE T fmod(T a, T b) {
-  if constexpr (std::integral<T>)
+  if constexpr (std::integral<T>) {
+    if (is_usual_division(a, b)) return int32_t(a) - int32_t(divide(a, b)) * int32_t(b);
     return b == 0 || b == T(-1) ? 0 : a % b;
-  else
-    return std::fmod(a, b);
-}
-
-// Exact. Multiples of b go 28 bits of the quotient at a time, because such products are exact as doubles.
-RL_INLINE float fmod(float a, float b) {
-  const double divisor = abs(b), inverse = 1 / divisor;
-  double rest = abs(a), scale = 0x1p252;
+  } else if (is_usual_division(a, b)) {
+    const T rest = fma(-trunc(abs(a) / abs(b)), abs(b), abs(a));
+    return abs(a) < abs(b) ? a : copysign(rest < 0 ? rest + abs(b) : rest, a);
+  } else if constexpr (sizeof(T) == 4) {
+    const double divisor = abs(b), inverse = 1 / divisor;
+    double rest = abs(a), scale = 0x1p252;
 #pragma GCC unroll 10
-  for (int step = 0; step < 10; ++step, scale *= 0x1p-28)
-    rest = fma(-rint(rest * (inverse * (1 / scale))), divisor * scale, rest);
-  return abs(a) < abs(b) ? a : copysign(float(rest < 0 ? rest + divisor : rest), a);
+    for (int step = 0; step < 10; ++step, scale *= 0x1p-28)
+      rest = fma(-rint(rest * (inverse * (1 / scale))), divisor * scale, rest);
+    return abs(a) < abs(b) ? a : copysign(float(rest < 0 ? rest + divisor : rest), a);
+  } else {
+    return std::fmod(a, b);
+  }
 }
 
 RL_INLINE float hypot(float x, float y) {
@@ -300,15 +324,17 @@ RL_INLINE T with_log_limits(T x, T ordinary) {
   return x > 0 ? above : below;
 }
 
-// sin(r) for |r| <= pi / 2.
+// sin(r) for |r| up to a little over pi / 2, where rounding could pass 1.
 RL_INLINE float reduced_sine(float r) {
   const float z = r * r;
-  return fma(r * z, polynomial(z, -0.1666666f, 0.008333069f, -0.00019809778f, 2.6061032e-06f), r);
+  const float sine = fma(r * z, polynomial(z, -0.1666666f, 0.008333069f, -0.00019809778f, 2.6061032e-06f), r);
+  const float capped = 1 < sine ? 1 : sine;
+  return -1 > capped ? -1 : capped;
 }
 
-// sin(x + 2 pi phase). 1 / (2 pi) comes in pieces of 29 bits, whose products with a float are exact as doubles, so
-// whole turns can be dropped after each piece, however large x is.
-RL_INLINE float shifted_sine(double x, double phase) {
+// The angle from -pi / 2 to pi / 2 that has the sine of x + 2 pi phase. 1 / (2 pi) comes in pieces of 29 bits, whose
+// products with a float are exact as doubles, so whole turns can be dropped after each piece, however large x is.
+RL_INLINE float reduce_any_angle(double x, double phase) {
   double turns = phase;
 #pragma GCC unroll 5
   for (const double piece : {0x1.45f306dp-3, 0x1.9391054p-32, 0x1.4fe13abp-61, 0x1.d1f534dp-90, 0x1.b81b6c5p-119}) {
@@ -317,12 +343,37 @@ RL_INLINE float shifted_sine(double x, double phase) {
     turns -= rint(turns);
   }
   const double mirrored = copysign(0.5, turns) - turns, last = x * 0x1.5993c439041fep-150;
-  return reduced_sine(2 * std::numbers::pi * (abs(turns) > 0.25 ? mirrored - last : turns + last));
+  return 2 * std::numbers::pi * (abs(turns) > 0.25 ? mirrored - last : turns + last);
 }
 
-// sin(x + phase pi / 2) for x >= 0. 2 / pi comes in pieces of 48 bits, from the first that can give more than whole
+// The same for a usual angle, by taking away half turns, with pi in three pieces.
+RL_INLINE float reduce_usual_angle(float x, float phase) {
+  const float rounded = fma(x, std::numbers::inv_pi_v<float>, 2 * phase) + kRounder<float>;
+  const float n = rounded - kRounder<float> - 2 * phase;
+  const float r = fma(n, 0x1.ee59dap-49f, fma(n, 0x1.777a5cp-24f, fma(n, -0x1.921fb6p+1f, x)));
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(r) ^ std::bit_cast<uint32_t>(rounded) << 31);
+}
+
+// sin(|x| + 2 pi phase).
+RL_INLINE float shifted_sine(float x, float phase) {
+  return reduced_sine(is_usual_angle(x) ? reduce_usual_angle(abs(x), phase) : reduce_any_angle(abs(x), phase));
+}
+
+// Whole quarter turns, and the rest in radians as a sum of two doubles.
+struct Angle {
+  double quarters, r, lost;
+};
+
+constexpr double kQuarter = std::numbers::pi / 2, kQuarterLow = 6.123233995736766e-17;
+
+RL_INLINE Angle split_usual_angle(double x) {
+  const double n = rint(x * (2 / std::numbers::pi)), high = fma(n, -kQuarter, x), low = n * kQuarterLow, r = high - low;
+  return {n, r, fma(n, 1.4973849048591698e-33, (high - r - low) - fma(n, kQuarterLow, -low))};
+}
+
+// For x >= 0. 2 / pi comes in pieces of 48 bits, from the first that can give more than whole
 // turns. Each product is split exactly, and sheds its whole quarter turns as it joins a sum of two doubles.
-RL_INLINE double shifted_sine64(double x, double phase) {
+RL_INLINE Angle split_any_angle(double x) {
   static constexpr double kPieces[] = {0xa2f9836e4e44, 0x1529fc2757d1, 0xf534ddc0db62, 0x95993c439041, 0xfe5163abdebb,
                                        0xc561b7246e3a, 0x424dd2e00649, 0x2eea09d1921c, 0xfe1deb1cb129, 0xa73ee88235f5,
                                        0x2ebb4484e99c, 0x7026b45f7e41, 0x3991d6398353, 0x39f49c845f8b, 0xbdf9283b1ff8,
@@ -330,7 +381,7 @@ RL_INLINE double shifted_sine64(double x, double phase) {
                                        0x7527bac7ebe5, 0xf17b3d0739f7, 0x8a5292ea6bfb, 0x5fb11f8d5d08, 0x56033046fc7b};
   const uint64_t exponent = std::bit_cast<uint64_t>(x) >> 52, excess = (exponent < 1077 ? 1077 : exponent) - 1077;
   const uint64_t first = excess * 1366 >> 16;  // over 48
-  double quarters = phase, high = 0, low = 0, scaled = x * Exponential<double>::power(-48 * first);
+  double quarters = 0, high = 0, low = 0, scaled = x * Exponential<double>::power(-48 * first);
   const auto add = [&](double term) __attribute__((always_inline)) {
     term = fma(rint(term / 4), -4.0, term);
     const double sum = high + term, taken = sum - high;
@@ -346,9 +397,16 @@ RL_INLINE double shifted_sine64(double x, double phase) {
     if (i < 3) add(rest);
     if (i >= 3) low += i == 3 ? rest : product;
   }
-  constexpr double kQuarter = std::numbers::pi / 2;
-  const double total = high + low, r = total * kQuarter, z = r * r;
-  const double lost = fma(low - (total - high), kQuarter, fma(total, 6.123233995736766e-17, fma(total, kQuarter, -r)));
+  const double total = high + low, r = total * kQuarter;
+  return {quarters, r, fma(low - (total - high), kQuarter, fma(total, kQuarterLow, fma(total, kQuarter, -r)))};
+}
+
+// sin(|x| + phase pi / 2).
+RL_INLINE double shifted_sine(double x, double phase) {
+  const Angle usual = split_usual_angle(abs(x)), any = split_any_angle(abs(x));
+  const bool is_usual = is_usual_angle(x);
+  const double quarters = phase + (is_usual ? usual.quarters : any.quarters), r = is_usual ? usual.r : any.r;
+  const double lost = is_usual ? usual.lost : any.lost, z = r * r;
   const double sine =
       r + fma(r * z,
               polynomial(z, -0.16666666666666666, 0.008333333333333331, -0.0001984126984126504, 2.755731921932058e-06,
@@ -436,16 +494,16 @@ RL_INLINE T log1p(T x) {
   return detail::with_log_limits(sum, copysign(detail::Logarithm(sum).value(lost / sum), x));
 }
 
-RL_INLINE float sin(float x) { return copysign(1.0f, x) * detail::shifted_sine(abs(x), -0.0); }
-RL_INLINE float cos(float x) { return detail::shifted_sine(abs(x), 0.25); }
+RL_INLINE float sin(float x) { return copysign(1.0f, x) * detail::shifted_sine(x, -0.0f); }
+RL_INLINE float cos(float x) { return detail::shifted_sine(x, 0.25f); }
 RL_INLINE float tan(float x) { return sin(x) / cos(x); }
 
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)  // which splitting a product needs
 RL_INLINE double sin(double x) {
-  const double ordinary = copysign(1.0, x) * detail::shifted_sine64(abs(x), 0);
+  const double ordinary = copysign(1.0, x) * detail::shifted_sine(x, 0.0);
   return abs(x) < 0x1p-27 ? x : ordinary;
 }
-RL_INLINE double cos(double x) { return detail::shifted_sine64(abs(x), 1); }
+RL_INLINE double cos(double x) { return detail::shifted_sine(x, 1.0); }
 #endif
 
 RL_INLINE float atan2(float y, float x) {
