@@ -165,3 +165,45 @@ def test_unique_of_many_integers(dtype, low, high):
     ours = rushlight.from_numpy(values).unique(return_inverse=True, return_counts=True)
     for actual, expected in zip(ours, np.unique(values, return_inverse=True, return_counts=True), strict=True):
         np.testing.assert_array_equal(actual.numpy(), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int64", "uint8"])
+@pytest.mark.parametrize("length", [1, 6, 129, 3000])
+def test_medians_are_the_middle_of_a_stable_sort(dtype, length):
+    array = (np.random.default_rng(0).normal(size=(length, 5)) * [0, 1, 50, 50, 50]).round(1).astype(dtype)
+    if array.dtype.kind == "f":
+        array[length // 3 :: 2, 3] = array[:, 4] = np.nan
+    order, numbers = np.argsort(array, 0, kind="stable"), (array == array).sum(0)
+    middle = (length - 1) // 2
+    ranks = {
+        "median": np.where(numbers < length, numbers, middle),
+        "nanmedian": np.where(numbers, (numbers - 1) // 2, middle),
+    }
+    for name, rank in ranks.items():
+        with forced_threads():
+            values, indices = getattr(rushlight.from_numpy(array), name)(0)
+        np.testing.assert_array_equal(indices, order[rank, range(5)])
+        np.testing.assert_array_equal(values, array[order[rank, range(5)], range(5)])
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype", "expected"),
+    [
+        ([2, -3, 4], "float32", [-12, 8, -6]),
+        ([2, 0, 4], "float32", [0, 8, 0]),
+        ([2.0**-100, 2.0**-100], "float32", [2.0**-100, 2.0**-100]),
+        ([2.0**-600, 2.0**-600], "float64", [2.0**-600, 2.0**-600]),
+        ([2.0**600, 2.0**600], "float64", [2.0**600, 2.0**600]),
+        ([np.inf, 2], "float32", [2, np.inf]),
+    ],
+)
+def test_the_gradient_of_a_product_survives_its_overflow_and_underflow(values, dtype, expected):
+    x = rushlight.tensor(values, dtype=getattr(rushlight, dtype), requires_grad=True)
+    x.prod().backward()
+    assert x.grad.tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_long_complex_sums(dtype):
+    array = np.random.default_rng(0).integers(-9, 9, (3, 2 * 333)).astype(np.float64).view(np.complex128).astype(dtype)
+    np.testing.assert_array_equal(rushlight.from_numpy(array).sum(1), array.sum(1))

@@ -13,19 +13,36 @@ namespace {
 
 template <class To, class From>
 void convert_run(char* to, const char* from, int64_t count) {
+  constexpr int64_t kLanes = simd::kLanes<float>;
   int64_t done = 0;
+  [[maybe_unused]] const auto by_vectors = [&](auto step) {
+    _Pragma("GCC unroll 4") for (; done + kLanes <= count; done += kLanes)
+        step(to + done * sizeof(To), from + done * sizeof(From));
+  };
 #ifdef __AVX512F__  // the masked forms, because gcc 12 warns inside the others
   if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Float16>)
-    for (; done + 16 <= count; done += 16)
-      store(to + 4 * done, _mm512_maskz_cvtph_ps(-1, load<__m256i>(from + 2 * done)));
+    by_vectors([](char* out, const char* in) { store(out, _mm512_maskz_cvtph_ps(-1, load<__m256i>(in))); });
   if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>)
-    for (; done + 16 <= count; done += 16)
-      store(to + 2 * done, _mm512_maskz_cvtps_ph(-1, load<__m512>(from + 4 * done), 0));
+    by_vectors([](char* out, const char* in) { store(out, _mm512_maskz_cvtps_ph(-1, load<__m512>(in), 0)); });
 #elif defined(__F16C__)
   if constexpr (std::is_same_v<To, float> && std::is_same_v<From, Float16>)
-    for (; done + 8 <= count; done += 8) store(to + 4 * done, _mm256_cvtph_ps(load<__m128i>(from + 2 * done)));
+    by_vectors([](char* out, const char* in) { store(out, _mm256_cvtph_ps(load<__m128i>(in))); });
   if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, float>)
-    for (; done + 8 <= count; done += 8) store(to + 2 * done, _mm256_cvtps_ph(load<__m256>(from + 4 * done), 0));
+    by_vectors([](char* out, const char* in) { store(out, _mm256_cvtps_ph(load<__m256>(in), 0)); });
+  if constexpr (std::is_same_v<To, float> && std::is_same_v<From, BFloat16>)
+    by_vectors(
+        [](char* out, const char* in) { store(out, _mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(in)), 16)); });
+  if constexpr (std::is_same_v<To, BFloat16> && std::is_same_v<From, float>) {
+    const auto rounded = [](simd::Vector<float> values) {
+      const auto all = (simd::Vector<uint32_t>)values;
+      return (__m256i)(values != values ? 0x7fc0 : (all + 0x7fff + (all >> 16 & 1)) >> 16);
+    };
+    for (; done + 2 * kLanes <= count; done += 2 * kLanes) {
+      const float* in = reinterpret_cast<const float*>(from) + done;
+      const __m256i mixed = _mm256_packus_epi32(rounded(simd::load(in)), rounded(simd::load(in + kLanes)));
+      store(to + 2 * done, _mm256_permute4x64_epi64(mixed, 0xd8));
+    }
+  }
 #endif
   // The compiler vectorises integers more readily than structs that hold one.
   const auto bits = []<class T>(T value) {
@@ -35,6 +52,13 @@ void convert_run(char* to, const char* from, int64_t count) {
       return value;
   };
   using FromBits = decltype(bits(From()));
+  if constexpr (is_complex<To> && !is_complex<From>) {  // part by part, or each would be built in memory and read back
+    for (; done < count; ++done) {
+      store(to + done * sizeof(To), convert<Real<To>>(load<From>(from + done * sizeof(From))));
+      store(to + done * sizeof(To) + sizeof(Real<To>), Real<To>());
+    }
+  }
+#pragma GCC unroll 2
   for (int64_t i = done; i < count; ++i)
     store(to + i * sizeof(To), bits(convert<To>(std::bit_cast<From>(load<FromBits>(from + i * sizeof(From))))));
 }
@@ -100,10 +124,12 @@ void move_block(Block to, Block from, int64_t columns, int64_t rows) {
       std::memmove(target, source, columns * kSize);
     } else if (to.column_stride == kSize && !from.column_stride) {
       const Item item = load<Item>(source);
+#pragma GCC unroll 4
       for (int64_t i = 0; i < columns; ++i) store(target + i * kSize, item);
     } else if (to.column_stride == kSize && from.column_stride == -kSize) {
       for (int64_t i = 0; i < columns; ++i) store(target + i * kSize, load<Item>(source - i * kSize));
     } else {
+#pragma GCC unroll 4
       for (int64_t i = 0; i < columns; ++i)
         store(target + i * to.column_stride, load<Item>(source + i * from.column_stride));
     }

@@ -149,6 +149,7 @@ void act_on_plane(Plane plane) {
       // Along a contiguous row of the table, the loop needs no multiplication.
       int64_t i = 0;
       if (slot_step == 0 && bounds.step == sizeof(T) && index_step == sizeof(int64_t)) {
+#pragma GCC unroll 4
         for (char* item = items; i < count; ++i, item += item_step) {
           const uint64_t position = load<int64_t>(index + i * sizeof(int64_t));
           if (position >= static_cast<uint64_t>(bounds.size)) [[unlikely]]

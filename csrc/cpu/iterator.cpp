@@ -174,13 +174,14 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
                            : converter(operands[0].type, body.types[0]);
     if (!direct) widest = std::max(widest, sizes[i]);
   }
-  const Tiling tiling(nest, widest ? kBufferBytes / widest : 8192);
+  const int64_t least = count <= kMaxLoopOperands / 2 ? 2 * kBufferBytes : kBufferBytes;  // of each buffer
+  const Tiling tiling(nest, widest ? least / widest : 8192);
 
   tiling.share_out([&](int64_t begin, int64_t end) {
     alignas(64) char small[kMaxLoopOperands * kBufferBytes];
-    const int64_t bytes = std::max(kBufferBytes, ceil_div(tiling.columns * tiling.rows * widest, 64) * 64);
+    const int64_t bytes = std::max(least, ceil_div(tiling.columns * tiling.rows * widest, 64) * 64);
     std::optional<Scratch<char>> large;
-    char* const room = bytes == kBufferBytes ? small : large.emplace(count * bytes).data();
+    char* const room = bytes == least ? small : large.emplace(count * bytes).data();
     struct {
       const char* source = nullptr;
       int64_t columns = 0, rows = 0;

@@ -43,13 +43,25 @@ struct Winners {
 
   void store(const Dense<T>& values, const Dense<int64_t>& indices, int64_t offset, int count) const {
     simd::store_partial(&values[offset], last_nan == kNowhere ? value : Limits::quiet_NaN(), count);
-    if (!indices) return;
     const Vector<Index> index = last_nan != kNowhere ? last_nan : last_rise != kNowhere ? last_rise : first;
     constexpr int kPart = simd::kLanes<int64_t>;
     const auto wide = __builtin_convertvector(index, Vector<int64_t, simd::kLanes<T>>);
     const auto parts = std::bit_cast<std::array<Vector<int64_t>, simd::kLanes<T> / kPart>>(wide);
     simd::store_partial(&indices[offset], parts.front(), std::min(count, kPart));
     if (count > kPart) simd::store_partial(&indices[offset + kPart], parts.back(), count - kPart);
+  }
+};
+
+// The same where only the values are wanted.
+template <class T>
+struct Peaks {
+  Vector<T> value = simd::broadcast(Winners<T>::kLowest);
+
+  void offer(Vector<T> candidate, auto) {
+    value = candidate != candidate ? candidate : candidate > value ? candidate : value;
+  }
+  void store(const Dense<T>& values, const Dense<int64_t>&, int64_t offset, int count) const {
+    simd::store_partial(&values[offset], value, count);
   }
 };
 
@@ -63,7 +75,13 @@ Vector<T> load_spaced(const T* items, int64_t total, int64_t offset, int64_t str
     return gather();
   }
   const Vector<T> low = simd::load(items + offset);
-  return stride == 1 ? low : __builtin_shufflevector(low, simd::load(items + offset + simd::kLanes<T>), (2 * lane)...);
+  if (stride == 1) return low;
+  const Vector<T> high = simd::load(items + offset + simd::kLanes<T>);
+#if defined(__AVX2__) && !defined(__AVX512F__)  // the compiler would cross the halves twice
+  if constexpr (sizeof(T) == 4)
+    return (Vector<T>)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(low, high, 0x88), 0xd8);
+#endif
+  return __builtin_shufflevector(low, high, (2 * lane)...);
 }
 
 // The shapes `from` and `to` are [planes, depth, height, width, channels]. A vector holds neighbouring channels, or,
@@ -88,7 +106,10 @@ void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Int
   const Axis depth = axis(0), height = axis(1), width = axis(2);
   const int64_t rows = from[0] * depth.count * height.count;
 
-  parallel_for(rows, grain_for(total / rows), [=](int64_t begin, int64_t end) {
+  // The first window that reaches beyond the end of a row.
+  const int64_t room = width.size + width.padding - (width.kernel - 1) * width.dilation;
+  const int64_t unpadded = std::min(width.count, ceil_div(std::max<int64_t>(room, 0), width.stride));
+  const auto pool = [=]<class Record>(Record, int64_t begin, int64_t end) {
     Vector<Index> spacing;
     for (int lane = 0; lane < kLanes; ++lane) spacing[lane] = lane * width.stride;
     const int64_t counts[] = {from[0], depth.count, height.count}, steps[] = {area, 0, 0};
@@ -101,24 +122,36 @@ void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Int
           for (int64_t y = ys.first; y < ys.second; y += height.dilation) visit((z * height.size + y) * width.size);
       };
       const bool along_row = channels == 1 && width.kernel && width.kernel <= width.size;
-      for (int64_t i = 0; along_row && i < width.count; i += kLanes) {
-        Winners<T> winners;
+      // Several vectors of windows share the loops if they are `clear` of the padding.
+      const auto pool_vectors = [&]<int count, bool clear>(int64_t i) __attribute__((always_inline)) {
+        Record winners[count];
         for_each_line([&](int64_t line) {
           for (int64_t tap = 0, x = i * width.stride - width.padding; tap < width.kernel; ++tap, x += width.dilation) {
-            const Vector<Index> xs = spacing + Index(x);
-            const auto inside = (xs >= 0) & (xs < Index(width.size));
-            const Vector<T> elements =
-                load_spaced(input.items(), total, plane + line + x, width.stride, std::make_index_sequence<kLanes>());
-            winners.offer(inside ? elements : winners.kLowest, inside ? xs + Index(line) : winners.kNowhere);
+            RL_UNROLL for (int j = 0; j < count; ++j) {
+              const int64_t first = x + j * kLanes * width.stride;
+              const Vector<Index> xs = spacing + Index(first);
+              const auto inside = clear ? ~Vector<Index>{} : (xs >= 0) & (xs < Index(width.size));
+              const Vector<T> elements = load_spaced(input.items(), total, plane + line + first, width.stride,
+                                                     std::make_index_sequence<kLanes>());
+              winners[j].offer(inside ? elements : Winners<T>::kLowest,
+                               inside ? xs + Index(line) : Winners<T>::kNowhere);
+            }
           }
         });
-        winners.store(values, indices, row * width.count + i, std::min<int64_t>(kLanes, width.count - i));
+        RL_UNROLL for (int j = 0; j < count; ++j, i += kLanes) winners[j].store(
+            values, indices, row * width.count + i, clear ? kLanes : std::min<int64_t>(kLanes, width.count - i));
+        return i;
+      };
+      for (int64_t i = 0; along_row && i < width.count;) {
+        constexpr int kMany = std::is_same_v<Record, Peaks<T>> ? 4 : 2;
+        const bool clear = i * width.stride >= width.padding && i + kMany * kLanes <= unpadded;
+        i = clear ? pool_vectors.template operator()<kMany, true>(i) : pool_vectors.template operator()<1, false>(i);
       }
       for (int64_t i = 0; !along_row && i < width.count; ++i) {
         const auto xs = width.window(i);
         for (int64_t channel = 0; channel < channels; channel += kLanes) {
           const int count = std::min<int64_t>(kLanes, channels - channel);
-          Winners<T> winners;
+          Record winners;
           for_each_line([&](int64_t line) {
             for (int64_t x = line + xs.first; x < line + xs.second; x += width.dilation)
               winners.offer(simd::load_partial(&input[(plane + x) * channels + channel], count),
@@ -128,6 +161,9 @@ void max_pool(Dense<T> values, Dense<int64_t> indices, Dense<const T> input, Int
         }
       }
     }
+  };
+  parallel_for(rows, grain_for(total / rows), [&](int64_t begin, int64_t end) {
+    indices ? pool(Winners<T>(), begin, end) : pool(Peaks<T>(), begin, end);
   });
 }
 RL_KERNEL(max_pool, Reals);

@@ -197,6 +197,15 @@ void sort_short(const Item<Key>* items, Item<Key>* sorted, int count) {
   }
 }
 
+// The least key, and how many bits the differences from it take.
+template <class Key>
+std::pair<std::make_unsigned_t<Key>, int> spread_of(const Item<Key>* items, int64_t count) {
+  using Bits = std::make_unsigned_t<Key>;
+  Key low = items[0].key, high = low;
+  for (int64_t i = 0; i < count; ++i) low = std::min(low, Key(items[i].key)), high = std::max(high, Key(items[i].key));
+  return {low, std::bit_width(Bits(high) - Bits(low))};
+}
+
 // A radix sort over the bits in which the keys differ. It swaps the two buffers so that `items` holds the result.
 template <class Key>
 void sort_items(Item<Key>*& items, Item<Key>*& spare, int64_t count) {
@@ -205,14 +214,13 @@ void sort_items(Item<Key>*& items, Item<Key>*& spare, int64_t count) {
     return std::swap(items, spare);
   }
   using Bits = std::make_unsigned_t<Key>;
-  Key low = items[0].key, high = low;
-  for (int64_t i = 0; i < count; ++i) low = std::min(low, Key(items[i].key)), high = std::max(high, Key(items[i].key));
-  const int bits = std::bit_width(Bits(high) - Bits(low)), widest = count < 4096 ? 8 : 11;
+  const auto [low, bits] = spread_of(items, count);
+  const int widest = count < 4096 ? 8 : 11;
   const int passes = (bits + widest - 1) / widest;
   for (int pass = 0; pass < passes; ++pass) {
     const int width = (bits + passes - 1) / passes;
-    const auto digit = [=](Item<Key> item) {
-      return (Bits(item.key) - Bits(low)) >> pass * width & ((1 << width) - 1);
+    const auto digit = [=, low = low](Item<Key> item) {
+      return (Bits(item.key) - low) >> pass * width & ((1 << width) - 1);
     };
     const Item<Key>* from = items;
     Item<Key>* to = spare;
@@ -279,6 +287,61 @@ void sort_leading(RawInput input, RawOutput values, Dense<int64_t> positions, in
   });
 }
 RL_UNTYPED_KERNEL(sort_leading);
+
+// The item at `rank` in sorted order. Each round keeps only those that share their leading differing bits with it.
+template <class Key>
+Item<Key> select_item(Item<Key>* items, int64_t count, int64_t rank) {
+  using Bits = std::make_unsigned_t<Key>;
+  while (count > kShortList) {
+    const auto [low, bits] = spread_of(items, count);
+    if (!bits) return items[rank];
+    const auto digit = [low = low, shift = std::max(bits - 8, 0)](Item<Key> item) {
+      return (Bits(item.key) - low) >> shift;
+    };
+    uint32_t counts[256] = {};
+    for (int64_t i = 0; i < count; ++i) ++counts[digit(items[i])];
+    Bits chosen = 0;
+    while (rank >= counts[chosen]) rank -= counts[chosen++];
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const Item<Key> item = items[i];
+      items[kept] = item;
+      kept += digit(item) == chosen;
+    }
+    count = kept;
+  }
+  Item<Key> sorted[kShortList];
+  sort_short(items, sorted, count);
+  return sorted[rank];
+}
+
+// The lower middle element of each line or, unless NaN is skipped, its first NaN.
+void find_middle(RawInput input, RawOutput values, Dense<int64_t> positions, int64_t dim, bool skip_nan) {
+  const Axis axis(input, dim);
+  const Chosen chosen(input, values, positions);
+  require(axis.length > 0 && positions.numel() == axis.lines(), "the kernel needs one result for each non-empty line");
+  require(axis.length <= std::numeric_limits<uint32_t>::max(), "can rank fewer than 2^32 elements, got ", axis.length);
+  with_keys(input, false, false, [&]<class Key>(KeyReader<Key> reader) {
+    parallel_for(axis.lines(), grain_for(4 * axis.length), [&](int64_t line, int64_t end) {
+      const Scratch<Item<Key>> items(axis.length);
+      for (; line < end; ++line) {
+        int64_t start = axis.start(line), numbers = axis.length;
+        for (int64_t at = 0; at < axis.length; at += kBlock) {
+          Key keys[kBlock];
+          const int64_t size = std::min(kBlock, axis.length - at);
+          reader.read(keys, start + at * axis.inner, axis.inner, size);
+          if (input.type >= ScalarType::Float16) numbers -= std::count(keys, keys + size, reader.nan);
+          for (int64_t i = 0; i < size; ++i) items[at + i] = {keys[i], static_cast<uint32_t>(at + i)};
+        }
+        const int64_t counted = skip_nan && numbers ? numbers : axis.length;
+        const int64_t rank = skip_nan || numbers == axis.length ? (counted - 1) / 2 : numbers;
+        const int64_t position = select_item(items.data(), axis.length, rank).position;
+        chosen.write(line, start + position * axis.inner, position);
+      }
+    });
+  });
+}
+RL_UNTYPED_KERNEL(find_middle);
 
 // For each value, how many of its row of `sorted` are below it or, with `right`, not above it. NaN is the largest.
 template <class T>

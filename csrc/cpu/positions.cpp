@@ -13,9 +13,12 @@ template <class T>
 void fill_range(Dense<T> out, Scalar origin, Scalar step, int64_t first) {
   parallel_for(out.numel(), kGrain, [&](int64_t begin, int64_t end) {
     const Wide<T> base = origin.to<Wide<T>>(), pace = step.to<Wide<T>>();
-    T* const items = out.items();
-    for (int64_t i = begin, shift = first; i < end; ++i)
-      items[i] = static_cast<T>(base + static_cast<Real<Wide<T>>>(shift + i) * pace);
+    T* items = out.items() + begin;
+    for (; begin < end; begin += kGrain, items += kGrain) {  // few processors convert vectors of int64
+      const Real<Wide<T>> start = first + begin;
+      for (int32_t i = 0, count = std::min(kGrain, end - begin); i < count; ++i)
+        items[i] = static_cast<T>(base + (start + i) * pace);
+    }
   });
 }
 RL_KERNEL(fill_range, Numbers);

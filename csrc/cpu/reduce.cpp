@@ -112,9 +112,10 @@ class Reduction {
       return fold_narrow_columns(totals, block, columns, rows);
     const ReductionBody::Block loop = by_rows_ ? body_.fold_rows : body_.fold_columns;
     if (!gather_) return loop(totals, block.data, block.row_stride, rows, columns);
-    alignas(64) char buffer[kBufferBytes];
-    const int64_t size = item_size(body_.input_type), width = std::min(columns, kBufferBytes / size);
-    const int64_t height = kBufferBytes / size / width;
+    constexpr int64_t kBytes = 4 * kBufferBytes;  // there is only one operand, and each run ends in a fold across lanes
+    alignas(64) char buffer[kBytes];
+    const int64_t size = item_size(body_.input_type), width = std::min(columns, kBytes / size);
+    const int64_t height = kBytes / size / width;
     for (int64_t row = 0; row < rows; row += height) {
       for (int64_t column = 0; column < columns; column += width) {
         const int64_t across = std::min(width, columns - column), down = std::min(height, rows - row);

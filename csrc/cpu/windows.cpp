@@ -68,43 +68,73 @@ void sum_channels(T* out, const T* row, const Windows<T> windows, int64_t channe
   }
 }
 
-// A vector holds neighbouring windows, if they start close enough to be picked out of two vectors of the row.
-// Then `bases` has the first of their starts, and otherwise -1.
+// Where a vector's worth of neighbouring windows starts, and out of how many vectors of the row their first elements
+// can be picked. If that is more than two, each is summed alone.
+struct Span {
+  int64_t base, vectors;
+};
+
 template <class T>
-void sum_elements(T* out, const T* row, int64_t readable, const Windows<T>& windows, const int64_t* bases, T divisor) {
+T sum_window(const T* row, const Windows<T>& windows, int64_t i, T divisor) {
+  const T* first = row + windows.start(i);
+  const int64_t length = windows.length(i), whole = windows.weights ? 0 : length - length % kLanes<Wide<T>>;
+  Wide<T> sum = length ? -0.0 : 0.0, sums[kLanes<Wide<T>>] = {};
+  for (int64_t tap = 0; tap < whole; tap += std::size(sums))
+    for (size_t lane = 0; lane < std::size(sums); ++lane) sums[lane] += first[tap + lane];
+  if (whole) sum = simd::sum(simd::load(sums));
+  for (int64_t tap = whole; tap < length; ++tap) sum += first[tap] * windows.weight(i, tap);
+  return divisor == 1 ? sum : sum / divisor;
+}
+
+// Several rows share the work of finding the windows. At least `readable` elements may be read from each.
+template <class T>
+void sum_elements(T* out, std::span<const T*> rows, int64_t readable, const Windows<T> windows, const Span* spans,
+                  T divisor) {
+  const bool divides = divisor != 1;
   for (int64_t i = 0; i < windows.count; i += kLanes<T>) {
     const int lanes = std::min<int64_t>(kLanes<T>, windows.count - i);
-    const int64_t base = *bases++;
-    if (base < 0) {
-      for (int64_t j = i; j < i + lanes; ++j) {
-        const T* first = row + windows.start(j);
-        const int64_t length = windows.length(j), whole = windows.weights ? 0 : length - length % kLanes<Wide<T>>;
-        Wide<T> sum = length ? -0.0 : 0.0, sums[kLanes<Wide<T>>] = {};
-        for (int64_t tap = 0; tap < whole; tap += std::size(sums))
-          for (size_t lane = 0; lane < std::size(sums); ++lane) sums[lane] += first[tap + lane];
-        if (whole) sum = simd::sum(simd::load(sums));
-        for (int64_t tap = whole; tap < length; ++tap) sum += first[tap] * windows.weight(j, tap);
-        out[j] = divisor == 1 ? sum : sum / divisor;
-      }
+    const int64_t base = spans->base, vectors = spans++->vectors;
+    if (vectors > 2) {
+      for (size_t row = 0; row < rows.size(); ++row)
+        for (int64_t j = i; j < i + lanes; ++j)
+          out[row * windows.count + j] = sum_window(rows[row], windows, j, divisor);
       continue;
     }
-    // Masked loads are slow on some processors, so they are kept for the ends of the tensors.
-    const auto read = [](const auto* from, int64_t left) {
-      if (left >= kLanes<T>) [[likely]]
-        return simd::load(from);
-      return load_partial(from, std::max<int64_t>(left, 0));
+    const auto picks = load_partial(windows.starts + i, lanes) - simd::Index<T>(base);
+    const auto lengths = load_partial(windows.starts + windows.count + i, lanes);
+    const auto sum_rows = [&](auto taps, auto pick) __attribute__((always_inline)) {
+      T* to = out + i;
+      for (const T* row : rows) {
+        Vector<T> sum = lengths > 0 ? simd::broadcast<T>(-0.0) : Vector<T>{};
+        for (simd::Index<T> tap = 0; tap < taps; ++tap) {
+          Vector<T> terms = pick(row, base + tap);
+          if (windows.weights) terms *= load_partial(windows.weights + tap * windows.count + i, lanes);
+          sum = lengths > tap ? sum + terms : sum;
+        }
+        store_partial(to, divides ? sum / divisor : sum, lanes);
+        to += windows.count;
+      }
     };
-    const auto picks = read(windows.starts + i, 2 * windows.count - i) - simd::Index<T>(base);
-    const auto lengths = read(windows.starts + windows.count + i, lanes);
-    Vector<T> sum = lengths > 0 ? simd::broadcast<T>(-0.0) : Vector<T>{};
-    for (int64_t tap = 0, at = base; tap < windows.longest; ++tap, ++at) {
-      Vector<T> terms =
-          simd::shuffle(read(row + at, readable - at), read(row + at + kLanes<T>, readable - at - kLanes<T>), picks);
-      if (windows.weights) terms *= read(windows.weights + tap * windows.count + i, lanes);
-      sum = lengths > simd::Index<T>(tap) ? sum + terms : sum;
-    }
-    if (divisor != 1) sum /= divisor;
-    lanes == kLanes<T> ? simd::store(out + i, sum) : store_partial(out + i, sum, lanes);
+    const auto of_one = [=](const T* row, int64_t at) {
+      return simd::shuffle(simd::load(row + at), simd::load(row + at), picks);
+    };
+    const auto of_two = [=](const T* row, int64_t at) {
+      return simd::shuffle(simd::load(row + at), simd::load(row + at + kLanes<T>), picks);
+    };
+    const auto at_the_end = [=](const T* row, int64_t at) {
+      const auto read = [=](int64_t from) {
+        return load_partial(row + from, std::clamp<int64_t>(readable - from, 0, kLanes<T>));
+      };
+      return simd::shuffle(read(at), read(at + kLanes<T>), picks);
+    };
+    if (base + windows.longest - 1 + vectors * kLanes<T> > readable)
+      sum_rows(windows.longest, at_the_end);
+    else if (vectors == 2)
+      sum_rows(windows.longest, of_two);
+    else if (windows.longest == 1)
+      sum_rows(std::integral_constant<int, 1>(), of_one);
+    else
+      sum_rows(windows.longest, of_one);
   }
 }
 
@@ -120,35 +150,42 @@ void window_sums(Dense<T> out, Dense<const T> input, Ints sizes, int64_t divisor
   const int64_t width = xs.size * channels, out_width = xs.count * channels, total = input.numel();
   require(out.numel() == rows * out_width, "the windows do not lead to shape ", out.shape());
   if (!out.numel()) return;
-  const Scratch<int64_t> bases(ceil_div(xs.count, kLanes<T>));
+  const Scratch<Span> spans(ceil_div(xs.count, kLanes<T>));
   for (int64_t i = 0; xs.starts && channels == 1 && i < xs.count; i += kLanes<T>) {
     const auto [least, most] =
         std::ranges::minmax(std::span(xs.starts + i, std::min<int64_t>(kLanes<T>, xs.count - i)));
-    bases[i / kLanes<T>] = xs.longest <= 32 && most - least < 2 * kLanes<T> ? least : -1;
+    spans[i / kLanes<T>] = {least, xs.longest <= 32 ? (most - least) / kLanes<T> + 1 : 3};
   }
   parallel_for(rows, grain_for(width * zs.longest * ys.longest + out_width), [&](int64_t begin, int64_t end) {
-    const Scratch<T> room(width + 2 * kLanes<T>);
+    constexpr int64_t kBatch = 16;
+    const int64_t pitch = width + 2 * kLanes<T>, batch = std::clamp<int64_t>(2048 / pitch, 1, kBatch);
+    const Scratch<T> room(batch * pitch);
+    const T* waiting[kBatch];
+    int64_t held = 0, readable = pitch;
     const int64_t steps[] = {zs.size * ys.size * width, 0, 0};
     Odometer<1> at(counts, {steps}, begin);
     for (int64_t number = begin; number < end; ++number, at.advance()) {
       const int64_t z = at.position(1), y = at.position(2), deep = zs.length(z), high = ys.length(y);
       const T* row = &input[at[0] + (zs.start(z) * ys.size + ys.start(y)) * width];
-      int64_t readable = input.items() + total - row;
       if (deep * high != 1 || zs.weights || ys.weights) {
-        sum_runs<T>(room.data(), width, !deep || !high, 1, [&](auto visit) __attribute__((always_inline)) {
+        sum_runs<T>(&room[held * pitch], width, !deep || !high, 1, [&](auto visit) __attribute__((always_inline)) {
           for (int64_t i = 0; i < deep; ++i)
             for (int64_t j = 0; j < high; ++j)
               visit(row + (i * ys.size + j) * width, zs.weight(z, i) * ys.weight(y, j));
         });
-        row = room.data();
-        readable = width + 2 * kLanes<T>;
+        row = &room[held * pitch];
+      } else {
+        readable = std::min(readable, input.items() + total - row);
       }
-      if (!xs.starts)
+      if (!xs.starts) {
         sum_runs<T>(&out[number * out_width], width, false, divisor, [=](auto visit) { visit(row, 1); });
-      else if (channels == 1)
-        sum_elements<T>(&out[number * out_width], row, readable, xs, bases.data(), divisor);
-      else
+      } else if (channels > 1) {
         sum_channels<T>(&out[number * out_width], row, xs, channels, divisor);
+      } else if (waiting[held++] = row; held == batch || number + 1 == end) {
+        sum_elements<T>(&out[(number + 1 - held) * out_width], std::span(waiting, held), readable, xs, spans.data(),
+                        divisor);
+        held = 0, readable = pitch;
+      }
     }
   });
 }

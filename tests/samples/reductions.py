@@ -54,6 +54,7 @@ SAMPLES = [
             IN_DOUBLE,
         ],
         raises=BAD_DIMENSIONS[:2],
+        covers=["products_of_others"],
     ),
     Samples("any", TRUTHS, raises=BAD_DIMENSIONS, covers=["any_true"]),
     Samples("all", TRUTHS, raises=BAD_DIMENSIONS, covers=["all_true"]),

@@ -51,9 +51,9 @@ def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and equal elements."""
     if input.shape != other.shape:
         return False
-    if input.numel() > _LARGE and input[(0,) * input.ndim] != other[(0,) * input.ndim]:
+    if input.numel() > _LARGE and input[first := (0,) * input.ndim] != other[first]:
         return False  # tensors that differ at all mostly differ everywhere
-    return bool((input == other).all())
+    return bool(ops.all_true(input == other))
 
 
 @pointwise(forms="", promote="float", result="bool")

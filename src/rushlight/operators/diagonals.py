@@ -5,8 +5,12 @@ from __future__ import annotations
 import functools
 from typing import Unpack
 
-from rushlight.declare import Ints, Options, Scalar, Tensor, composite, int32, int64, kernels, ops, primitive, view
+from rushlight._core import cpu
+from rushlight.declare import Device, Ints, Options, Scalar, Tensor, composite, int32, int64, ops, primitive, view
 from rushlight.operators.shapes import distinct_dims, tensor_arguments
+from rushlight.operators.windows import remembered
+
+_MOST_KEPT_ELEMENTS = 1 << 14
 
 
 def _diagonal_grad(grad: Tensor, input_shape: Ints, offset: int, dim1: int, dim2: int) -> Tensor:
@@ -15,30 +19,42 @@ def _diagonal_grad(grad: Tensor, input_shape: Ints, offset: int, dim1: int, dim2
     return whole
 
 
-@view(grads={"input": _diagonal_grad})
-def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
-    """A view, as a new last dimension, of the diagonal of `dim1` and `dim2` that is `offset` above the main one."""
-    rows, columns = distinct_dims((dim1, dim2), input.ndim)
-    shape, strides = [*input.shape], [*input.stride()]
+@remembered
+def _diagonal_geometry(sizes: Ints, steps: Ints, offset: int, dim1: int, dim2: int) -> tuple[Ints, Ints, int]:
+    """The shape and strides of a diagonal, and how far into the tensor it starts."""
+    rows, columns = distinct_dims((dim1, dim2), len(sizes))
+    shape, strides = [*sizes], [*steps]
     # A diagonal starts some way along one dimension, and at the beginning of the other.
     along, across = (columns, rows) if offset > 0 else (rows, columns)
-    length = min(shape[along] - abs(offset), shape[across])
-    start = input.storage_offset() + (abs(offset) * strides[along] if length > 0 else 0)
-    shape.append(length if length > 0 else 0)
+    length = max(min(shape[along] - abs(offset), shape[across]), 0)
+    shape.append(length)
     strides.append(strides[rows] + strides[columns])
     for dim in (rows, columns) if rows > columns else (columns, rows):
         del shape[dim], strides[dim]
-    return input.as_strided(shape, strides, start)
+    return tuple(shape), tuple(strides), abs(offset) * steps[along] if length else 0
+
+
+@view(grads={"input": _diagonal_grad})
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view, as a new last dimension, of the diagonal of `dim1` and `dim2` that is `offset` above the main one."""
+    shape, strides, start = _diagonal_geometry(input.shape, input.stride(), offset, dim1, dim2)
+    return input.as_strided(shape, strides, input.storage_offset() + start)
+
+
+@remembered
+def _embedding_shape(sizes: Ints, offset: int, dim1: int, dim2: int) -> Ints:
+    side, shape = sizes[-1] + abs(offset), list(sizes[:-1])
+    for dim in sorted(distinct_dims((dim1, dim2), len(sizes) + 1)):
+        shape.insert(dim, side)
+    return tuple(shape)
 
 
 @primitive(grads={"input": lambda grad, offset, dim1, dim2: grad.diagonal(offset, dim1, dim2)})
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """The reverse of `diagonal`: square matrices of zeros, with the last dimension of `input` on a diagonal."""
-    side = input.size(-1) + abs(offset)
-    shape = list(input.shape[:-1])
-    for dim in sorted(distinct_dims((dim1, dim2), input.ndim + 1)):
-        shape.insert(dim, side)
-    return _diagonal_grad(input, shape, offset, dim1, dim2)
+    if not input.ndim:
+        raise IndexError("expected a tensor with at least one dimension")
+    return _diagonal_grad(input, _embedding_shape(input.shape, offset, dim1, dim2), offset, dim1, dim2)
 
 
 @composite(name="fill_diagonal_", forms="method")
@@ -105,17 +121,27 @@ def block_diag(*tensors: Tensor) -> Tensor:
     return ops.cat(bands).to(functools.reduce(ops.add, stand_ins).dtype)
 
 
+def _beyond_triangle(rows: int, columns: int, diagonal: int, upper: bool, device: Device) -> Tensor:
+    diagonal = min(max(diagonal, -rows), columns)
+    dtype = int32 if rows + columns < 2**31 else int64
+    column, edge = (
+        ops.arange(columns, dtype=dtype, device=device),
+        ops.arange(diagonal, diagonal + rows, dtype=dtype, device=device).unsqueeze(1),
+    )
+    return column < edge if upper else column > edge
+
+
+_beyond_small_triangle = remembered(_beyond_triangle)
+
+
 def _triangle(input: Tensor, diagonal: int, upper: bool) -> Tensor:
     if input.ndim < 2:
         raise RuntimeError(f"expected a matrix or a batch of them, got shape {list(input.shape)}")
     if not input.numel():
         return input.clone()
-    rows, columns = input.shape[-2:]
-    diagonal = min(max(diagonal, -rows), columns)
-    column, edge = input.new_empty(columns, dtype=int64), input.new_empty((rows, 1), dtype=int64)
-    kernels.fill_range(column, 0, 1, 0)
-    kernels.fill_range(edge, diagonal, 1, 0)
-    return input.masked_fill(column < edge if upper else column > edge, 0).contiguous()
+    rows, columns, device = input.size(-2), input.size(-1), input.device
+    beyond = _beyond_small_triangle if rows * columns <= _MOST_KEPT_ELEMENTS and device is cpu else _beyond_triangle
+    return input.masked_fill(beyond(rows, columns, diagonal, upper, device), 0).contiguous()
 
 
 @primitive(forms="function method inplace out", grads={"input": lambda grad, diagonal: grad.tril(diagonal)})

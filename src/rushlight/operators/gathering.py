@@ -92,6 +92,8 @@ def check_same_dtype(input: Tensor, source: Tensor) -> None:
 def _check_fits(index: Tensor, name: str, tensor: Tensor, free_dim: int | None) -> None:
     """An element-wise index has the rank of `tensor`, and is no larger except along `free_dim`."""
     sizes, limits = index.shape or (1,), tensor.shape or (1,)
+    if sizes == limits or (len(sizes) == len(limits) == 1 and free_dim == 0):
+        return
     if len(sizes) != len(limits):
         raise RuntimeError(
             f"expected an index with the {tensor.ndim} dimensions of {name}, got shape {list(index.shape)}"

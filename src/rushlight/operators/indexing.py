@@ -139,8 +139,11 @@ def _as_slices(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tens
 
 
 def _locate(input: Tensor, indices: Tensors, dims: Ints | None) -> tuple[Tensor, int, Tensor, tuple[int, ...]]:
-    """What `_as_slices` gives, by a shorter way for one plain index, and the shape of the selection."""
+    """What `_as_slices` gives, by shorter ways for plain indices, and the shape of the selection."""
     positions, dim = indices[0], dims[0] if dims else 0
+    if len(indices) == input.ndim > 1 and not dims and input.is_cpu and {each.dtype for each in indices} == {int64}:
+        positions, reach, _ = _merge_axes([*zip(indices, input.shape, input.stride(), strict=True)])
+        return input.as_strided((reach,), (1,)), 0, positions, positions.shape
     if len(indices) > 1 or not 0 <= dim < input.ndim:
         input, dim, positions = _as_slices(input, indices, dims)
     elif positions.dtype is not int64:
@@ -397,7 +400,8 @@ def _masked_select_grad(grad: Tensor, input_shape: tuple[int, ...], mask: Tensor
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where `mask` is true. The two are broadcast together."""
     _check_bools(mask)
-    input, mask = ops.broadcast_tensors(input, mask)
+    if input.shape != mask.shape:
+        input, mask = ops.broadcast_tensors(input, mask)
     return index(input, (mask,))
 
 
@@ -416,11 +420,18 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Replace the elements where `mask` is true by those of `source`, both taken in row-major order."""
     _check_bools(mask)
     check_same_dtype(input, source)
-    shape = broadcast_shapes(input.shape, mask.shape)
-    out = updated_contiguously(input if shape == input.shape else input.expand(shape))
-    if not out.is_meta:
-        table, dim, positions, (count,) = _locate(out, (mask.expand(shape),), None)
-        if count > source.numel():
-            raise RuntimeError(f"expected a value for each of the {count} true elements, got {source.numel()}")
-        combine_into(table, source.reshape(-1)[:count], positions, dim, False, REPLACE)
+    if input.shape != mask.shape:
+        shape = broadcast_shapes(input.shape, mask.shape)
+        input, mask = input if shape == input.shape else input.expand(shape), mask.expand(shape)
+    out = updated_contiguously(input)
+    if out.is_meta:
+        return out
+    if out.is_cpu and out.is_contiguous():
+        table, positions = out.view(-1), _true_positions(mask)
+    else:
+        table, _, positions, _ = _locate(out, (mask,), None)
+    count = positions.numel()
+    if count > source.numel():
+        raise RuntimeError(f"expected a value for each of the {count} true elements, got {source.numel()}")
+    kernels.scatter(table, source.reshape(-1)[:count], positions, 0, False, REPLACE)
     return out

@@ -109,7 +109,7 @@ def repeating_pad(input: Tensor, pad: Ints, mode: str) -> Tensor:
         and input.dtype in (float32, float64)
         and (mode != "circular" or input.is_contiguous())
     ):
-        return ops.window_sums(input, plan)  # one pass, where copying the sides of many rows would take several
+        return plan.apply(input)  # one pass, where copying the sides of many rows would take several
     borders, shape = _borders(input.ndim, pad), (*input.shape[: -len(plan.counts)], *plan.counts)
     keeps_format = mode != "circular" and input.ndim == len(borders) + 2
     out = output(shape, input.dtype, input, format_of(input) if keeps_format else None)

@@ -6,6 +6,7 @@ import itertools
 import math
 from typing import Any
 
+from rushlight._core import suggests_channels_last
 from rushlight.declare import Ints, Tensor, composite, contiguous_format, ops, output, primitive
 from rushlight.operators.windows import check_images, format_of, per_dimension, remembered, widened
 
@@ -102,14 +103,14 @@ def _rearrangement(shape: Ints, parts: Ints, order: Ints, sizes: Ints) -> tuple[
 def _rearranged(input: Tensor, parts: Ints, order: Ints, sizes: Ints) -> Tensor:
     """A copy of `input` whose last dimensions are split into `parts`, put in `order` and joined into `sizes`."""
     split, moves, joined = _rearrangement(input.shape, parts, order, sizes)
-    result = input.reshape(split).permute(moves).clone(memory_format=contiguous_format).view(joined)
-    return result.contiguous(memory_format=format_of(input))
+    result = input.view(split).permute(moves).clone(memory_format=contiguous_format).view(joined)
+    return result.contiguous(memory_format=format_of(input)) if suggests_channels_last(input) else result
 
 
 def _image_shape(input: Tensor, factor: int) -> tuple[int, ...]:
     if input.ndim < 3 or factor < 1:
         raise RuntimeError(f"expected 3 or more dimensions and a positive factor, got {input.ndim} and {factor}")
-    return input.shape[-3:]
+    return input.size(-3), input.size(-2), input.size(-1)
 
 
 @composite(forms="function functional")

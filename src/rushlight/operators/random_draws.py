@@ -70,6 +70,13 @@ def randint_below(high: int, size: Any, *, generator: Generator | None = None, *
     return _random_integers(0, high, size, generator, options)
 
 
+def _empty_like(input: Tensor, memory_format: MemoryFormat | None, options: Options) -> Tensor:
+    """Keywords take longer to pass than a small tensor takes to fill, so they are left out if they say nothing."""
+    if memory_format or any(options.values()):
+        return ops.empty_like(input, memory_format=memory_format, **options)
+    return ops.empty_like(input)
+
+
 @composite(forms="function")
 def rand_like(
     input: Tensor,
@@ -79,7 +86,7 @@ def rand_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """As `rand`, with the shape, dtype, device and memory layout of `input`."""
-    return ops.empty_like(input, memory_format=memory_format, **options).uniform_(generator=generator)
+    return _empty_like(input, memory_format, options).uniform_(generator=generator)
 
 
 @composite(forms="function")
@@ -91,7 +98,7 @@ def randn_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """As `randn`, with the shape, dtype, device and memory layout of `input`."""
-    return ops.empty_like(input, memory_format=memory_format, **options).normal_(generator=generator)
+    return _empty_like(input, memory_format, options).normal_(generator=generator)
 
 
 @composite(name="randint_like.between", forms="function", aten=".low_dtype")
@@ -105,7 +112,7 @@ def randint_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """As `randint`, with the shape, dtype, device and memory layout of `input`."""
-    return ops.empty_like(input, memory_format=memory_format, **options).random_(low, high, generator=generator)
+    return _empty_like(input, memory_format, options).random_(low, high, generator=generator)
 
 
 @composite(name="randint_like.below", forms="function")
@@ -184,10 +191,10 @@ def bernoulli_like(input: Tensor, p: float, *, generator: Generator | None = Non
 
 def _check_weights(weights: Tensor) -> None:
     heaviest = weights.amax(-1)
-    least, most = weights.min().item(), heaviest.max().item()
+    least, most = weights.amin().item(), heaviest.amax().item()
     if not (least >= 0 and most < math.inf):
         raise RuntimeError(f"expected finite weights that are not negative, got from {least} to {most}")
-    if heaviest.min().item() == 0:
+    if heaviest.amin().item() == 0:
         raise RuntimeError("expected a positive weight in every row, got a row of zeros")
 
 
@@ -207,11 +214,16 @@ def multinomial(
     out = output((*input.shape[:-1], num_samples), int64, input)
     if input.is_meta or input.numel() == 0:
         return out
-    _check_weights(input)
     if replacement and num_samples > 1:
-        totals = input.cumsum(-1, dtype=float64 if input.dtype == float64 else float32)
-        bounds = (totals / totals[..., -1:]).double()
-        return out.copy_(ops.searchsorted(bounds, draw_units(out, float64, generator)))
+        totals = input.cumsum(-1, dtype=float64 if input.dtype is float64 else float32)
+        wholes = totals[..., -1:]
+        if not (input.amin().item() >= 0 and wholes.amin().item() > 0 and wholes.amax().item() < math.inf):
+            _check_weights(input)
+        kernels.search_sorted(
+            totals.div(wholes).double(), draw_units(out, float64, generator), out, wholes.numel(), False
+        )
+        return out
+    _check_weights(input)
     # A race: each position waits for an exponential time, shorter for a greater weight, and the first ones in win.
     speeds = input / ops.empty_like(input).exponential_(generator=generator)
     return out.copy_(speeds.argmax(-1, keepdim=True) if num_samples == 1 else speeds.topk(num_samples).indices)

@@ -152,7 +152,7 @@ def fill_bernoulli(out: Tensor, p: Tensor | float, generator: Generator | None) 
         kernels.random_bernoulli(in_memory_order(out), state_of(generator), p)
         return out
     _require_floats(p.dtype)
-    if p.numel() and not p.is_meta and not (p.min().item() >= 0 and p.max().item() <= 1):
+    if p.numel() and not p.is_meta and not (p.amin().item() >= 0 and p.amax().item() <= 1):
         raise RuntimeError(f"expected probabilities between 0 and 1, got from {p.min().item()} to {p.max().item()}")
     p = p.expand(out.shape)
     return out.copy_(draw_units(out, float64 if p.dtype == float64 else float32, generator) < p)

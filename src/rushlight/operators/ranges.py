@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from typing import Any, Unpack
 
 from rushlight.declare import (
@@ -78,31 +79,31 @@ def arange_from(start: Scalar, end: Scalar, step: Scalar = 1, **options: Unpack[
     return _arange(start, end, step, options)
 
 
-def _number(bound: Operand) -> Any:
-    if not isinstance(bound, Tensor):
-        return bound
+def _number(bound: Tensor, options: Options) -> Any:
+    """The value of a bound. One on the meta device has none, and takes the result there too."""
     if bound.ndim:
         raise RuntimeError(f"expected a number or a 0-dimensional tensor as a bound, got shape {list(bound.shape)}")
-    return (ops.zeros((), dtype=bound.dtype, device="cpu") if bound.is_meta else bound).item()
+    if not bound.is_meta:
+        return bound.item()
+    if options["device"] not in (None, bound.device):
+        raise NotImplementedError(f"a meta bound has no value for a result on {options['device']}")
+    options["device"] = bound.device
+    return ops.zeros((), dtype=bound.dtype, device="cpu").item()
 
 
 def _in_float32(number: Any) -> Any:
-    """The nearest float32, unless that would overflow."""
-    fraction, exponent = math.frexp(number)
-    return math.ldexp(round(fraction * 2**24), exponent - 24) if abs(number) < 2.0**127 else number
+    """The nearest float32, unless that would overflow or underflow."""
+    return array("f", (number,))[0] if 2.0**-126 < abs(number) < 2.0**127 else number
 
 
 def _spaced(start: Operand, end: Operand, steps: int, options: Options, rounds: bool = False) -> tuple[Tensor, Tensor]:
     """An empty result, and the numbers from `start` to `end` in double precision.
 
-    With `rounds`, a float32 result has its bounds and its step in float32, which gives PyTorch's last bits.
+    With `rounds`, a float32 result has its bounds and its step in float32, which gives PyTorch's last bits, and is
+    filled at once.
     """
-    first, last = _number(start), _number(end)
-    for bound in (start, end):
-        if isinstance(bound, Tensor) and bound.is_meta:
-            if options["device"] not in (None, bound.device):
-                raise NotImplementedError(f"a meta bound has no value for a result on {options['device']}")
-            options["device"] = bound.device
+    first = _number(start, options) if isinstance(start, Tensor) else start
+    last = _number(end, options) if isinstance(end, Tensor) else end
     is_complex = isinstance(first + last, complex)
     default = get_default_dtype()
     dtype = options["dtype"] or (default.to_complex() if is_complex else default)
@@ -115,9 +116,10 @@ def _spaced(start: Operand, end: Operand, steps: int, options: Options, rounds: 
     if not (dtype.is_floating_point or dtype.is_complex):
         first, last = (math.modf(bound)[1] for bound in (first, last))
     out = _empty(steps, dtype, options)
-    values = out.new_empty(steps, dtype=complex128 if dtype.is_complex else float64)
+    rounds = rounds and dtype is float32
+    values = out if rounds else out.new_empty(steps, dtype=complex128 if dtype.is_complex else float64)
     # Each half is measured from its own end, so that both bounds are met exactly.
-    rounded = _in_float32 if rounds and dtype is float32 else lambda number: number
+    rounded = _in_float32 if rounds else lambda number: number
     first, last, half = rounded(first), rounded(last), (steps + 1) // 2
     step = rounded(rounded(last - first) / (steps - 1)) if steps > 1 else 0
     kernels.fill_range(values[:half], first, step, 0)
@@ -129,7 +131,7 @@ def _spaced(start: Operand, end: Operand, steps: int, options: Options, rounds: 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end` inclusive."""
     out, values = _spaced(start, end, steps, options, rounds=True)
-    return out.copy_(values)
+    return out if values is out else out.copy_(values)
 
 
 @primitive(forms="function out", aten=".Tensor_Tensor .Scalar_Tensor:start .Tensor_Scalar:end .default:start,end")

@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any
 
-from rushlight.declare import DType, Ints, Tensor, composite, get_default_dtype, ops, primitive, reduction, uint8
+from rushlight.declare import (
+    DType,
+    Ints,
+    Tensor,
+    composite,
+    float64,
+    get_default_dtype,
+    ops,
+    primitive,
+    reduction,
+    uint8,
+)
 from rushlight.declare import bool as bool_
 from rushlight.declare.maths import count, fold
 from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
@@ -60,18 +72,35 @@ def nanmean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dt
     return (total / (input == input).sum(dim, keepdim)).to(dtype)
 
 
-def prod_grad(grad: Tensor, input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
-    """Each element gets the product of those before it and those after it, so a zero needs no special case."""
-    if not input.numel():
-        return ops.zeros_like(input)
+def _plain_products_of_others(input: Tensor, dim: Ints | None) -> Tensor:
+    """The product of those before each element and those after it, so a zero needs no special case."""
     dims = folded_dims(dim, input.ndim)
     ends = list(range(-len(dims), 0))
-    moved = input.to(grad.dtype).movedim(dims, ends)
+    moved = input.movedim(dims, ends)
     rows = moved.reshape(-1, folded_count(input.shape, dim))
     first = rows.new_ones(rows.shape[0], 1)
     before = ops.cat([first, rows[:, :-1]], 1).cumprod(1)
     after = ops.cat([first, rows[:, 1:].flip(1)], 1).cumprod(1).flip(1)
-    return unfolded(grad, dim, keepdim, input.ndim) * (before * after).view(moved.shape).movedim(ends, dims).conj()
+    return (before * after).view(moved.shape).movedim(ends, dims).contiguous()
+
+
+@primitive(forms="", decomposition=_plain_products_of_others)
+def products_of_others(input: Tensor, dim: Ints | None) -> Tensor:
+    """For each element, the product of all the others over `dim`."""
+    if input.is_cpu and input.dtype.is_floating_point:
+        totals = input.prod(dim, True, dtype=float64)
+        least, most = (size := totals.abs()).amin().item(), size.amax().item()
+        # A total may be divided unless it has lost its digits. One so small gives a narrower dtype zeros anyway.
+        if most < math.inf and (least >= sys.float_info.min or (input.dtype is not float64 and input.all())):
+            return (totals / input).to(input.dtype).contiguous()
+    return _plain_products_of_others(input, dim)
+
+
+def prod_grad(grad: Tensor, input: Tensor, dim: Ints | None, keepdim: bool) -> Tensor:
+    """Each element gets the product of the others."""
+    if not input.numel():
+        return ops.zeros_like(input)
+    return unfolded(grad, dim, keepdim, input.ndim) * products_of_others(input.to(grad.dtype), dim).conj()
 
 
 def _prod_as_schema_call(
@@ -110,6 +139,8 @@ def all_true(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> T
 @composite(forms="function method out", aten=".default .dim .dims", aten_out=".out .all_out .dims_out")
 def any(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """Whether any element over `dim` is not zero. The result is bool, or uint8 for uint8."""
+    if input.dtype is bool_ and dim != ():
+        return any_true(input, dim, keepdim)
     found = input.to(bool_, copy=True) if dim == () else any_true(input.bool(), dim, keepdim)
     return found.to(uint8) if input.dtype is uint8 else found
 
@@ -117,6 +148,8 @@ def any(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor
 @composite(forms="function method out", aten=".default .dim .dims", aten_out=".out .all_out .dims_out")
 def all(input: Tensor, dim: Ints | None = None, keepdim: bool = False) -> Tensor:
     """Whether no element over `dim` is zero. The result is bool, or uint8 for uint8."""
+    if input.dtype is bool_ and dim != ():
+        return all_true(input, dim, keepdim)
     held = input.to(bool_, copy=True) if dim == () else all_true(input.bool(), dim, keepdim)
     return held.to(uint8) if input.dtype is uint8 else held
 

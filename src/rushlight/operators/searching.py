@@ -25,6 +25,7 @@ from rushlight.declare import bool as bool_
 from rushlight.operators._folding import require_order
 
 _WORTH_COUNTING = 256
+_WORTH_SORTING = 4096  # pairs, up to which comparing them all is quicker
 
 
 def comparable(sequence: Tensor, values: Operand) -> tuple[Tensor, Tensor]:
@@ -35,6 +36,8 @@ def comparable(sequence: Tensor, values: Operand) -> tuple[Tensor, Tensor]:
         exact = float64 if isinstance(values, float) else int64
         dtype = sequence.dtype if sequence.dtype.is_floating_point else exact
         return sequence.to(dtype), sequence.new_full((), values, dtype=dtype)
+    if sequence.dtype is values.dtype:
+        return sequence, values
     dtype = result_type(sequence, values)
     return sequence.to(dtype), values.to(dtype)
 
@@ -64,7 +67,7 @@ def searchsorted(
     require_order(sorted_sequence)
     sequence, values = comparable(sorted_sequence, input)
     require_order(values)
-    if not sequence.ndim or (sequence.ndim > 1 and values.shape[:-1] != sequence.shape[:-1]):
+    if sequence.ndim != 1 and (not sequence.ndim or values.shape[:-1] != sequence.shape[:-1]):
         raise RuntimeError(
             "the sequence must be a vector, or match the values in all but the last dimension; "
             f"got shapes {list(sequence.shape)} and {list(values.shape)}"
@@ -74,7 +77,8 @@ def searchsorted(
     if sorter is not None:
         sequence = in_sorted_order(sequence, sorter)
     out = output(values.shape, int32 if out_int32 else int64, sequence)
-    kernels.search_sorted(sequence, values, out, sequence.shape[:-1].numel(), right or side == "right")
+    rows = 1 if sequence.ndim == 1 else sequence.shape[:-1].numel()
+    kernels.search_sorted(sequence, values, out, rows, right or side == "right")
     return out
 
 
@@ -102,6 +106,9 @@ def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = Fal
             require_order(operand, bools=False)
     if not known.numel():
         return values.new_full(values.shape, invert, dtype=bool_)
+    if known.numel() * values.numel() <= _WORTH_SORTING:
+        found = ops.any_true(values.unsqueeze(-1) == known.reshape(-1), -1).contiguous()
+        return ~found if invert else found
     known = known.reshape(-1).sort()[0]
     flat = values.reshape(-1)
     nearest = known.gather(0, searchsorted(known[:-1], flat))
@@ -155,14 +162,15 @@ def distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, r
         order = row_ranks(items.detach().reshape(items.shape[0], items.shape[1:].numel())).argsort()
         items = items.index_select(0, order)
     is_start = run_starts(items)
-    starts = is_start.nonzero().view(-1)
-    results = [items.index_select(0, starts).movedim(0, dim or 0)]
+    starts = ops.argwhere(is_start).view(-1)
+    kept = items.index_select(0, starts)
+    results = [kept.movedim(0, dim) if dim else kept]
     if return_inverse:
         inverse = is_start.cumsum(0).sub_(1)
         inverse = ops.empty_like(inverse).scatter_(0, order, inverse) if sort else inverse
         results.append(inverse.view(input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(starts.diff(append=starts.new_full((1,), items.shape[0])))
+        results.append(ops.cat([starts, starts.new_full((1,), items.size(0))])[1:] - starts)
     return tuple(results) if len(results) > 1 else results[0]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from rushlight.declare import DType, Tensor, composite, kernels, ops, output, primitive, wrap_dim
+from rushlight.declare import DType, Tensor, composite, float32, kernels, ops, output, primitive, wrap_dim
 
 
 def _plain_softmax_backward(grad: Tensor, result: Tensor, dim: int, log: bool) -> Tensor:
@@ -16,9 +16,11 @@ def _plain_softmax_backward(grad: Tensor, result: Tensor, dim: int, log: bool) -
 @primitive(forms="", decomposition=_plain_softmax_backward)
 def softmax_backward(grad: Tensor, result: Tensor, dim: int, log: bool) -> Tensor:
     """The gradient of the scores, from the `result` of `softmax` or, with `log`, of `log_softmax`."""
-    out = output(result.shape, result.dtype, result)
+    # Staging would first convert what a result of halves happens to hold.
+    staged = result.element_size() == 2 and result.is_cpu
+    out = output(result.shape, float32 if staged else result.dtype, result)
     kernels.softmax_backward(out, grad, result if result.ndim else result.view(1), wrap_dim(dim, result.ndim), log)
-    return out
+    return out.to(result.dtype) if staged else out
 
 
 @primitive(

@@ -122,17 +122,17 @@ def middle(input: Tensor, dim: int, keepdim: bool, skip_nan: bool) -> tuple[Tens
     require_order(input, bools=False)
     dim = wrap_dim(dim, input.ndim)
     shape = folded_shape(input.shape, dim, keepdim)
+    if input.is_cpu:
+        values, indices = output(shape, input.dtype, input), output(shape, int64, input)
+        kernels.find_middle(input.contiguous(), values, indices, dim, skip_nan)
+        return values, indices
     length = length_along(input, dim)
-    values, indices = input.contiguous().sort(dim)
-    if input.is_cpu and input.ndim and not values.select(dim, -1).isnan().any():
-        pick = (dim, (length - 1) // 2, 1)
-        return values.narrow_copy(*pick).view(shape), indices.narrow_copy(*pick).view(shape)
     numbers = (input == input).sum(dim, True)
     if skip_nan:
         rank = (numbers.masked_fill_(numbers == 0, length) - 1) // 2
     else:
         rank = numbers.masked_fill_(numbers == length, (length - 1) // 2)
-    return at_rank((values, indices), dim, rank, shape)
+    return at_rank(input.sort(dim), dim, rank, shape)
 
 
 def middle_of_all(input: Tensor, skip_nan: bool) -> Tensor:

@@ -220,7 +220,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(f"the weights must have the input's shape {list(input.shape)}, got {list(weights.shape)}")
     if not input.numel():
         return input.new_zeros(minlength, dtype=int64)
-    least, most = int(input.min()), int(input.max())
+    least, most = input.amin().item(), input.amax().item()
     if least < 0 or most == 2**63 - 1:
         raise RuntimeError(f"the values must be from 0 to 2**63 - 2, got {least} to {most}")
     terms = input.new_ones((), dtype=int64).expand(input.shape) if weights is None else weights.to(float64)

@@ -33,6 +33,10 @@ from rushlight.declare import (
 LARGEST_WINDOW_SIZE = 2**31 - 1
 CPU = "cpu"
 _MOST_KEPT_ELEMENTS = 1 << 15
+_MOST_KEPT_CALLS = 8
+
+# A result's shape and format, the kernel's arguments after the tensors, and the windows' own divisors.
+_Sums = tuple[Ints, MemoryFormat | None, tuple[Any, ...], Tensor | None]
 
 # For what depends only on shapes and options. A model asks for the same few again and again, and working one out takes
 # longer than a small call itself.
@@ -161,7 +165,7 @@ class Resampling:
         self, sizes: Ints, counts: Ints, makers: Sequence[Callable[[], Windows] | None], divisor: int = 1
     ) -> None:
         self.sizes, self.counts, self.makers, self.divisor = tuple(sizes), tuple(counts), makers, divisor
-        self.kept: dict[tuple[DType, Device, bool], tuple[list[Tensor | None], Tensor | None]] = {}
+        self.kept: dict[tuple[Any, ...], _Sums] = {}
 
     def tables(self, dtype: DType, device: Device, transposed: bool) -> tuple[list[Tensor | None], Tensor | None]:
         """The bounds and weights of three dimensions, and the windows' own divisors if they have any."""
@@ -183,9 +187,36 @@ class Resampling:
             tables.append(
                 None if weights is None else weights.t().contiguous().to(device, float32 if single else dtype)
             )
-        if sum(table.numel() for table in (*tables, divisors) if table is not None) <= _MOST_KEPT_ELEMENTS:
-            self.kept[dtype, device, transposed] = tables, divisors
         return tables, divisors
+
+    def prepare(self, input: Tensor, transposed: bool) -> _Sums:
+        """What `window_sums` needs for inputs like this one."""
+        tables, divisors = self.tables(input.dtype, input.device, transposed)
+        shape, extents, layout = as_volumes(input, self.sizes if transposed else self.counts)
+        if divisors is None:
+            return shape, layout, (extents, self.divisor, *tables), None
+        return shape, layout, (extents, 1, *tables), divisors * self.divisor
+
+    def apply(self, input: Tensor, transposed: bool = False) -> Tensor:
+        """The rule of `window_sums`."""
+        dtype = input.dtype
+        key = input.shape, dtype, input.device, suggests_channels_last(input), transposed
+        if not (sums := self.kept.get(key)):
+            sums = self.prepare(input, transposed)
+            size = sum(table.numel() for table in (*sums[2], sums[3]) if isinstance(table, Tensor))
+            if size <= _MOST_KEPT_ELEMENTS and len(self.kept) < _MOST_KEPT_CALLS:
+                self.kept[key] = sums
+        shape, layout, arguments, divisors = sums
+        if divisors is not None:
+            input = widened(input) / divisors if transposed else widened(input)
+        out = output(shape, input.dtype, input, layout)
+        if layout is None:
+            kernels.window_sums(out, input, *arguments)
+        else:
+            kernels.window_sums(in_memory_order(out), in_memory_order(input), *arguments)
+        if divisors is None:
+            return out
+        return (out if transposed else out.div_(divisors, rounding_mode="trunc" if dtype is int64 else None)).to(dtype)
 
 
 @remembered
@@ -210,19 +241,4 @@ def in_memory_order(tensor: Tensor) -> Tensor:
 @primitive(forms="", grads={"input": lambda grad, plan, transposed: ops.window_sums(grad, plan, not transposed)})
 def window_sums(input: Tensor, plan: Any, transposed: bool = False) -> Tensor:
     """`input` resampled as `plan`, a `Resampling`, says. The transpose adds each element over its window instead."""
-    dtype = input.dtype
-    key = dtype, input.device, transposed
-    tables, divisors = plan.kept.get(key) or plan.tables(*key)
-    shape, extents, layout = as_volumes(input, plan.sizes if transposed else plan.counts)
-    divisor = plan.divisor
-    if divisors is not None:
-        input, divisors, divisor = widened(input), divisors * divisor, 1
-        input = input / divisors if transposed else input
-    out = output(shape, input.dtype, input, layout)
-    if layout is None:
-        kernels.window_sums(out, input, extents, divisor, *tables)
-    else:
-        kernels.window_sums(in_memory_order(out), in_memory_order(input), extents, divisor, *tables)
-    if divisors is None:
-        return out
-    return (out if transposed else out.div_(divisors, rounding_mode="trunc" if dtype is int64 else None)).to(dtype)
+    return plan.apply(input, transposed)

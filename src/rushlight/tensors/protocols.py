@@ -137,7 +137,7 @@ class _Facts:
     @property
     def is_cpu(self: Any) -> bool:
         """Whether it is on the CPU."""
-        return self.device.type == "cpu"
+        return self.device.name == "cpu"
 
     @property
     def is_cuda(self: Any) -> bool:
