@@ -27,6 +27,7 @@ bench: build .venv/has-clients
 	$(BIN)/python benchmarks/run.py --chart docs/speed.svg
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/footprint.py
+	$(BIN)/python benchmarks/page_faults.py
 
 lint: build .venv/has-lint
 	ruff check .

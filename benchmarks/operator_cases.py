@@ -10,6 +10,7 @@ OPERANDS = {
     **dict.fromkeys(["row", "bias"], "torch.randn(m)"),
     **dict.fromkeys(["i", "j"], "torch.randint(1, 100, (n, m))"),
     **dict.fromkeys(["mask", "flags"], "torch.rand(n, m) < 0.5"),
+    "distinct": "torch.randperm(n * m).view(n, m) * (4 / n / m) - 2",  # libraries may order ties differently
     "into": "torch.zeros(n, m)",
     "column": "torch.randn(n)",
     "square": "torch.randn(m, m)",
@@ -121,7 +122,8 @@ GROUPS = {
         (1 + x / 99).cumprod(0); (1 + x / 99).cumprod(1); x.diff(); x.softmax(1, torch.float64)
     """),
     "sorting": _listed("""
-        x.sort(); x.argsort(0); x.flatten().sort(); x.topk(3); x.median(); x.median(1); i.unique(); q.unique()
+        distinct.sort(); distinct.argsort(0); distinct.flatten().sort(); x.topk(3); x.median(); x.median(1)
+        i.unique(); q.unique()
         i.unique(return_inverse=True, return_counts=True); i.flatten().bincount(); torch.searchsorted(edges, q)
         torch.bucketize(q, edges)
     """),

@@ -2,14 +2,16 @@
 
     python benchmarks/operators.py [PATTERN ...] [--under RATIO] [--growth]
 
-Both libraries use one thread and are charged for processor time, so a busy machine matters little. With `--growth`
-rushlight is compared with itself instead, on ten times as many rows or images; that takes a minute or two.
+Both libraries use one thread and are charged for processor time, so a busy machine matters little. They get the same
+operands, and the script fails if a result or a gradient differs. With `--growth` rushlight is compared with itself
+instead, on ten times as many rows or images; that takes a minute or two.
 """
 
 import argparse
 import functools
 import re
 import statistics
+import sys
 import time
 import timeit
 from pathlib import Path
@@ -26,14 +28,17 @@ SIZES = {"small": SMALL, "large": LARGE, "tenfold": {**LARGE, "n": 10 * LARGE["n
 
 @functools.cache
 def operand(library, name, size):
+    if library is not rushlight:
+        return library.from_dlpack(operand(rushlight, name, size)).clone()
+    rushlight.manual_seed(list(OPERANDS).index(name))
     return eval(OPERANDS[name], {"torch": library, **SIZES[size]})
 
 
-def timers(library, statement, size):
-    """A timer for the statement, and one for its derivative if it has one."""
-    used = {name: operand(library, name, size) for name in re.findall(r"\w+", statement) if name in OPERANDS}
+def prepare(library, statement, size):
+    """The names that the statement sees, and a function that takes its gradients if it has any."""
+    # Copies, because some statements write to their operands.
+    used = {name: operand(library, name, size).clone() for name in re.findall(r"\w+", statement) if name in OPERANDS}
     names = {"torch": library, "F": library.nn.functional, **SIZES[size], **used}
-    found = {"forward": timeit.Timer(statement, timer=time.thread_time, globals=names)}
     leaves = {
         name: tensor.detach().requires_grad_()
         for name, tensor in used.items()
@@ -41,11 +46,45 @@ def timers(library, statement, size):
     }
     result = eval(statement, names | leaves)
     result = result[0] if isinstance(result, tuple | list) else result
-    if getattr(result, "requires_grad", False):
-        arguments = result, list(leaves.values()), library.ones_like(result)
-        backward = functools.partial(library.autograd.grad, *arguments, retain_graph=True, allow_unused=True)
-        found["backward"] = timeit.Timer(backward, timer=time.thread_time)
-    return found
+    if not getattr(result, "requires_grad", False):
+        return names, None
+    # A gradient of ones would give a softmax or a norm nothing but rounding errors to compare.
+    grad = library.ones_like(result).copy_(library.arange(result.numel()).remainder(7).view(result.shape))
+    arguments = result, list(leaves.values()), grad
+    return names, functools.partial(library.autograd.grad, *arguments, retain_graph=True, allow_unused=True)
+
+
+def timers(statement, names, backward):
+    found = {"forward": timeit.Timer(statement, timer=time.thread_time, globals=names)}
+    return found | ({"backward": timeit.Timer(backward, timer=time.thread_time)} if backward else {})
+
+
+def agree(ours, theirs, by_value):
+    """Whether two results have the same shapes and dtypes and, if asked, the same values up to rounding."""
+    import torch
+
+    if isinstance(theirs, tuple | list):
+        return len(ours) == len(theirs) and all(agree(a, b, by_value) for a, b in zip(ours, theirs, strict=True))
+    if not isinstance(theirs, torch.Tensor):
+        return ours == theirs
+    ours, theirs = torch.from_dlpack(ours.detach().resolve_conj().contiguous()), theirs.detach()
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        return False
+    if not by_value or ours.equal(theirs):
+        return True
+    if not (theirs.is_floating_point() or theirs.is_complex()):
+        return False
+    tolerance = torch.finfo(theirs.dtype).eps ** (1 if theirs.element_size() == 2 else 0.6)
+    wide = torch.promote_types(theirs.dtype, torch.float64)
+    finite = theirs.isfinite()
+    error = (ours.to(wide) - theirs)[finite].norm()
+    return ours.isfinite().equal(finite) and bool(error <= tolerance * theirs.to(wide)[finite].norm())
+
+
+def same_results(statement, ours, theirs):
+    before = rushlight.get_rng_state()
+    results = [(eval(statement, names), backward and backward()) for names, backward in (ours, theirs)]
+    return agree(*results, by_value="empty" not in statement and before.equal(rushlight.get_rng_state()))
 
 
 def measure(*rivals):
@@ -59,11 +98,16 @@ def compare(cases, under):
     import torch
 
     torch.set_num_threads(1)
-    ratios = {}
+    ratios, differing = {}, 0
     print(f"{'':80}{'rushlight':>13}{'PyTorch':>13}  speed-up")
     for statement in cases:
         for size in ("small", "large"):
-            rivals = [timers(library, statement, size) for library in (rushlight, torch)]
+            prepared = [prepare(library, statement, size) for library in (rushlight, torch)]
+            if not same_results(statement, *prepared):
+                differing += 1
+                print(f"{statement[:62]:64}{size} results DIFFER", flush=True)
+                continue
+            rivals = [timers(statement, *each) for each in prepared]
             for direction in rivals[0]:
                 ours, theirs = measure(*(rival[direction] for rival in rivals))
                 ratios.setdefault(f"{size} {direction}", []).append(theirs / ours)
@@ -73,6 +117,7 @@ def compare(cases, under):
     for kind, values in ratios.items():
         slow = sum(value < under for value in values)
         print(f"{kind}: geometric mean {statistics.geometric_mean(values):.2f}x, {slow} of {len(values)} under {under}")
+    return differing
 
 
 def peak_memory(timer):
@@ -90,14 +135,18 @@ def peak_memory(timer):
 
 def check_growth(cases):
     """Prints what grows much more than tenfold. Leaving the caches alone can triple the time of an element."""
+    excessive = 0
     for statement in cases:
-        usual, tenfold = (timers(rushlight, statement, size) for size in ("large", "tenfold"))
+        usual, tenfold = (timers(statement, *prepare(rushlight, statement, size)) for size in ("large", "tenfold"))
         for direction in usual:
             pair = usual[direction], tenfold[direction]
             before, after = map(peak_memory, pair)
             short, long = measure(*pair)
             if long > 40 * short or after > 12 * max(before, UNSEEN_MB):
+                excessive += 1
                 print(f"{statement[:62]:64}{direction:10}time {long / short:5.1f}x, {before:.0f} to {after:.0f} MB")
+    print(f"{excessive} passes of {len(cases)} statements grow too fast")
+    return excessive
 
 
 def main():
@@ -113,10 +162,8 @@ def main():
         if any(re.search(pattern, f"{group}/{statement}") for pattern in options.patterns)
     ]
     rushlight.set_num_threads(1)
-    if options.growth:
-        check_growth(cases)
-    else:
-        compare(cases, options.under)
+    faults = check_growth(cases) if options.growth else compare(cases, options.under)
+    sys.exit(faults > 0)
 
 
 if __name__ == "__main__":
