@@ -358,7 +358,8 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
     width = std::clamp<int64_t>(std::max(std::sqrt(share), share / rows), width, kWidestSweep);
   }
   width = even_part(columns, width, panel);
-  if (matrices < threads && rows < columns)
+  // Threads that stand side by side fight over a cache line in each row, unless the rows are whole lines.
+  if (matrices < threads && rows < columns && (rows <= 64 || columns * out.item_size % 64 == 0))
     width = round_up(ceil_div(columns, round_up(ceil_div(columns, width), threads)), panel);
   const int64_t blocks = ceil_div(columns, width), strips = ceil_div(rows, kTileRows),
                 units = matrices * blocks * strips;
