@@ -7,7 +7,7 @@
 namespace rushlight {
 
 // Work on fewer elements than this gains less than deferring costs.
-inline int64_t least_deferred = 1 << 16;
+inline int64_t least_deferred = 1 << 17;
 
 // Whether this thread defers a kernel over `work` elements. Small work joins what is already pending.
 inline bool is_worth_deferring(int64_t work, std::span<PyObject* const> operands, const ThreadState& thread) {

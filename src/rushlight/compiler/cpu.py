@@ -20,7 +20,7 @@ from rushlight.utils import _cpp_compiler
 
 _PRELUDE = '#include "fused.h"\n'
 _BLOCK_ITEMS, _MOST_KEPT = 8192, 1024  # as in fused.h
-_FOLDED_ITEMS = 4096  # in a block that is read again, and so should stay in the nearest cache
+_BUFFERED_ITEMS = 2048  # in a block that is read again, and so should stay in the nearest cache
 _MOST_STAGED = 8
 _LEAST_COLUMNS = 16  # a shorter axis is not worth vectorising, even if it is the contiguous one
 _CROSSWISE_COLUMNS = 128  # of a block that has an operand which runs down its rows
@@ -75,7 +75,8 @@ class _Blocks:
         return dict([(at, dtype) for at, dtype in staged.items() if at not in totals][:_MOST_STAGED])
 
     def _tile(self, kernel: Kernel, crosswise: bool) -> tuple[int, int]:
-        items = _FOLDED_ITEMS if kernel.folds else _BLOCK_ITEMS
+        buffered = kernel.folds or (self.staged and not crosswise)
+        items = _BLOCK_ITEMS if not buffered else 4 * _MOST_KEPT if self.by_columns else _BUFFERED_ITEMS
         width = _CROSSWISE_COLUMNS if crosswise else _MOST_KEPT if self.by_columns else items
         revisited = max(1, MOST_REVISITED // kernel.count) if kernel.passes > 1 else _MOST_KEPT
         columns = min(self.sizes[0], width, revisited if self.by_columns else width)

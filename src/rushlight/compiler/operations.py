@@ -44,6 +44,7 @@ class Site:
         self.takes_default = op is not None and not self.reduces and dtype.is_floating_point and not floats
         self._by_options: dict[Any, Operation | None] = {}
         self._by_body: dict[Any, Operation] = {}
+        self._only = None if self.reduces or self.numbers else self._choose((), {})
 
     def _find_numbers(self) -> None:
         compute = compute_dtype(self.dtype)
@@ -68,6 +69,8 @@ class Site:
 
     def bind(self, arguments: tuple[Any, ...]) -> tuple[Operation | None, bytes]:
         """The operation of a call, which is None if only its eager kernel can do it, and its numbers, packed."""
+        if self._only is not None:
+            return self._only, b""
         try:
             values = [convert(arguments[position]) for position, convert in self._conversions]
             numbers = self._format.pack(*values)
@@ -117,6 +120,7 @@ class Operation:
         self.count = math.prod([site.view(0)[1][dim] for dim in folded]) if folded else 1
         self.folds = self.count > MOST_UNROLLED
         self.cost = body.cost if body else 0
+        self.weight = 1 + 4 * self.cost + len(site.tensors) // 2  # roughly, the code that it adds to a kernel
         self.work = math.prod(site.out[1]) * self.count
 
     @functools.cached_property

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import threading
 import weakref
 from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
 from rushlight import _core
@@ -28,13 +30,10 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_serial_numbers = itertools.count()
 # Any thread may touch any storage. One that needs a value waits here while another computes it.
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
-
-
-def _weight(value: Value) -> int:
-    return 1 + 4 * value.operation.cost + len(value.inputs or ()) // 2
 
 
 @supply
@@ -55,30 +54,30 @@ def defer_kernel(
     if operation is None:
         return False
     with _lock:
-        arguments, inputs = list(sources), []
+        value = Value()
+        arguments, inputs, weight, reference = list(sources), [], operation.weight, weakref.ref(value)
+        value.operation, value.inputs, value.arguments, value.numbers = operation, inputs, arguments, numbers
+        value.serial, value.device, value.computed_before = next(_serial_numbers), device, False
+        value.users, value.savers, value.home = [], [], weakref.ref(storage)
         for position in site.tensors:
             source, arguments[position] = sources[position], None
             if (input := source._producer or source._reader) is None:
-                (input := Value()).take(source)
-            inputs.append(input)
-        value = Value()
-        value.operation, value.inputs, value.arguments, value.numbers = operation, inputs, arguments, numbers
-        value.device, value.savers, value.computed_before = device, [], False
-        reference, weight = weakref.ref(value), _weight(value)
-        for input in inputs:
-            weight += input.weight
-            input.users.append(reference)
-            if len(input.users) % 256 == 0:
+                input = Value()
+                input.users = []
+                input.take(source)
+            elif len(input.users) % 256 == 255:
                 input.users = [user for user in input.users if user() is not None]
+            input.users.append(reference)
+            inputs.append(input)
+            weight += input.weight
         value.weight = weight
-        value.home = weakref.ref(storage)
         if storage._producer is not None:
             storage._producer.home = None
         storage._producer = value
-        _thread.deferred.append(reference)
+        (deferred := _thread.deferred).append(reference)
         if journal.is_open():
             journal.note("deferred")
-        if weight > _MOST_WEIGHT or len(_thread.deferred) > 4 * _MOST_RESULTS:
+        if weight > _MOST_WEIGHT or len(deferred) > 4 * _MOST_RESULTS:
             _keep_within_bounds(value)
     return True
 
@@ -89,7 +88,7 @@ def _still_pending() -> list[Value]:
 
 
 def _keep_within_bounds(newest: Value) -> None:
-    newest.weight = sum(map(_weight, behind([newest])))
+    newest.weight = sum(value.operation.weight for value in behind([newest]))
     if newest.weight > _MOST_WEIGHT:
         _compute([newest], "the limit on the size of a kernel")
     if len(_thread.deferred) > 4 * _MOST_RESULTS:
@@ -102,8 +101,7 @@ def _keep_within_bounds(newest: Value) -> None:
 def _compute(values: Iterable[Value], cause: str) -> None:
     by_device: dict[_core.device, set[Value]] = {}
     for value in values:
-        if value.inputs is not None:
-            by_device.setdefault(value.device, set()).add(value)
+        by_device.setdefault(value.device, set()).add(value)
     for wanted in by_device.values():
         compute(wanted, cause)
 
@@ -119,17 +117,17 @@ def force_storage(storage: UntypedStorage, writing: bool) -> None:
         if wanted:
             pending = _still_pending()
             _thread.deferred = list(map(weakref.ref, pending))
-            # A pending reduction is small, and keeps large inputs alive.
-            folds = [value for value in pending if value.operation.folds]
-            wanted += [value for value in folds if value.living_home() is not None or value.dependents()]
-            _compute(wanted, _cause("a write" if writing else "a read"))
+            for value in pending:  # a reduction is small, and keeps large inputs alive
+                if value.operation.folds and (value.living_home() is not None or value.dependents()):
+                    wanted.append(value)
+            _compute(wanted, _cause("a write" if writing else "a read") if journal.is_open() else "")
         if writing:
             storage._reader = None
 
 
 def _cause(what: str) -> str:
-    """Says, if anyone is looking, which line of the program is running."""
-    frame = sys._getframe() if journal.is_open() else None
+    """Adds the line of the program that is running."""
+    frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").startswith("rushlight."):
         frame = frame.f_back
     return f"{what} at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else what

@@ -18,6 +18,7 @@ from rushlight.declare import Tensor, UntypedStorage, journal
 refused_devices: set[str] = set()  # those for which no kernel can be compiled
 _latest = object()  # stands for the last `compute` to begin
 _EVERY_LAYER = 2**31 - 1
+_ALONE: list[tuple[Step, Any]] = [(Step([0], None, []), None)]
 _by_serial = operator.attrgetter("serial")
 
 
@@ -83,10 +84,12 @@ def _move_out(value: Value) -> None:
 def _run(step: Step, program: Any, values: Sequence[Value], cause: str) -> None:
     for spoilt in step.spoilt:
         _move_out(values[spoilt])
-    made = {member: _storage_for(values[member]) for member in step.members}
     if step.kernel is None:
-        calls = [_eager_call(values[member], storage) for member, storage in made.items()]
+        value = values[step.members[0]]
+        made = {step.members[0]: (storage := _storage_for(value))}
+        calls = [_eager_call(value, storage)]
     else:
+        made = {member: _storage_for(values[member]) for member in step.members}
         storages = [made[at] if at in made else values[at].storage for at, _, _ in step.kernel.operands]
         calls = program.calls(storages, b"".join([values[at].numbers for at in step.kernel.numbered]))
     # Work done in place must not be done twice. Ctrl-C and signal handlers wait for Python code, so none may come
@@ -112,59 +115,76 @@ def _span(step: Step, program: Any, values: Sequence[Value], cause: str) -> jour
     return journal.span("fused", "kernel", device=str(values[0].device), dtype=site.dtype.name, **facts)
 
 
-def _with_what_they_would_spoil(wanted: set[Value]) -> set[Value]:
-    """The values behind `wanted`, to which are added those that read memory that is about to be overwritten."""
+def _with_what_they_would_spoil(wanted: set[Value]) -> tuple[set[Value], dict[Value, Value]]:
+    """The values behind `wanted`, to which are added those that read memory that is about to be overwritten.
+
+    With them comes the value that each would overwrite.
+    """
     pending = behind(wanted)
-    unchecked = set(pending)
-    while unchecked:
-        value = unchecked.pop()
-        if (old := value.overwritten()) is not None:
-            readers = [value, *old.dependents()]
-            wanted.update(readers)
-            unchecked |= (more := behind(readers, pending) - pending)
-            pending |= more
-    return pending
+    unchecked, overwritten = list(pending), {}
+    for value in unchecked:
+        if value.home is not None and (home := value.home()) is not None and (old := home._reader) is not None:
+            overwritten[value] = old
+            wanted.add(value)
+            if len(old.users) > 1 or old not in (value.inputs or ()):
+                wanted.update(readers := old.dependents())
+                unchecked += (more := behind(readers, pending) - pending)
+                pending |= more
+    return pending, overwritten
 
 
-def _graph(order: list[Value], wanted: set[Value]) -> tuple[tuple[Any, ...], list[Value]]:
-    """The nodes of `order`, and the values that they refer to by position."""
-    positions = {value: position for position, value in enumerate(order)}
+def _graph(wanted: set[Value]) -> tuple[tuple[Any, ...], list[Value]]:
+    """The nodes of the work behind `wanted`, and the values that they refer to by position."""
+    pending, overwritten = _with_what_they_would_spoil(wanted)
+    order = sorted(pending, key=_by_serial)
+    positions: dict[Value | None, int] = dict(zip(order, range(len(order)), strict=True))
     leaves: list[Value] = []
-    inputs = []
+    again: set[Value] = set()
+    graph: list[Any] = []
     for value in order:
-        for input in value.inputs or ():
+        inputs, sources = value.inputs or (), []
+        for input in inputs:
             if input not in positions:
                 positions[input] = ~len(leaves)
                 leaves.append(input)
-        inputs.append(tuple([positions[input] for input in value.inputs or ()]))
-    graph = [
-        (value.operation, sources, value in wanted, positions.get(value.overwritten()))  # type: ignore[arg-type]
-        for value, sources in zip(order, inputs, strict=True)
-    ]
+            sources.append(positions[input])
+        # A result that the program holds may be computed in passing once, but is stored the second time.
+        if value.computed_before or (again and not again.isdisjoint(inputs)):
+            again.add(value)
+            if value.living_home() is not None and not _core.is_only_saved(value.home, value.savers):
+                wanted.add(value)
+        value.computed_before = True
+        graph.append((value.operation, tuple(sources), value in wanted, None))
+    for value, old in overwritten.items():
+        graph[positions[value]] = *graph[positions[value]][:3], positions.get(old)
     return tuple(graph), order + leaves[::-1]
+
+
+def _is_alone(value: Value) -> bool:
+    """Whether there is nothing to fuse a value with, and nothing that it could spoil."""
+    old = value.overwritten()
+    if old is not None and (len(old.users) > 1 or old not in (value.inputs or ())):
+        return False
+    return all(input.inputs is None for input in value.inputs or ())
 
 
 def compute(wanted: set[Value], cause: str) -> None:
     """Gives memory to pending values, all on one device. What lies between them and their inputs stays pending."""
     global _latest
-    order = sorted(_with_what_they_would_spoil(wanted), key=_by_serial)
-    if not order:
-        return
-    # A result that the program holds may be computed in passing once, but is stored the second time.
-    again: set[Value] = set()
-    for value in order:
-        if value.computed_before or not again.isdisjoint(value.inputs or ()):
-            again.add(value)
-            if value.living_home() is not None and not _core.is_only_saved(value.home, value.savers):
-                wanted.add(value)
-        value.computed_before = True
-    graph, values = _graph(order, wanted)
     _latest = turn = object()
+    values = list(wanted)
+    if len(values) == 1 and _is_alone(values[0]):  # as between the large kernels of most models
+        steps = _ALONE
+    else:
+        graph, values = _graph(wanted)
+        steps = _steps(graph, values[0].device)
     on, off = _core.swap_layers_on(0), _core.swap_layers_off(_EVERY_LAYER)
     try:
-        for step, program in _steps(graph, order[0].device):
+        for step, program in steps:
             if _latest is not turn:  # a signal handler or a finaliser has computed some of these meanwhile
-                return compute(wanted, cause)
+                if wanted := {value for value in wanted if value.inputs is not None}:
+                    compute(wanted, cause)
+                return
             _run(step, program, values, cause)
     finally:
         _core.swap_layers_on(on)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -11,8 +10,6 @@ from typing import Any
 from rushlight import _core
 from rushlight.compiler.operations import Operation
 from rushlight.declare import UntypedStorage
-
-_serial_numbers = itertools.count()
 
 
 class Value:
@@ -45,13 +42,11 @@ class Value:
     savers: list[weakref.ref[_core.Node]]  # the autograd nodes that have saved it
     device: _core.device
     computed_before: bool  # by a kernel that did not store it
-
-    def __init__(self) -> None:
-        self.serial = next(_serial_numbers)
-        self.inputs: list[Value] | None = None  # None unless it is pending
-        self.home: weakref.ref[UntypedStorage] | None = None
-        self.users: list[weakref.ref[Value]] = []
-        self.weight = 0  # no less than the size of the pending work behind it
+    serial: int  # rises with each call
+    inputs: list[Value] | None  # None unless it is pending
+    home: weakref.ref[UntypedStorage] | None
+    users: list[weakref.ref[Value]]
+    weight: int  # no less than the size of the pending work behind it
 
     def living_home(self) -> UntypedStorage | None:
         """The storage that stands for this pending value, unless that has gone or been written to since."""
@@ -86,11 +81,11 @@ class Value:
 
 
 def behind(values: Iterable[Value], boundary: Any = ()) -> set[Value]:
-    """The pending values among `values` and their inputs, at any depth, short of those in `boundary`."""
-    found = {value for value in values if value.inputs is not None}
+    """Pending values with their pending inputs, at any depth, short of those in `boundary`."""
+    found = set(values)
     waiting = list(found)
-    while waiting:
-        for input in waiting.pop().inputs or ():
+    for value in waiting:
+        for input in value.inputs or ():
             if input.inputs is not None and input not in found and input not in boundary:
                 found.add(input)
                 waiting.append(input)
