@@ -26,6 +26,9 @@ test: build .venv/has-vision
 bench: build .venv/has-clients
 	$(BIN)/python benchmarks/run.py --chart docs/speed.svg
 	$(BIN)/python benchmarks/programs.py
+	$(BIN)/python benchmarks/compiled.py
+	$(BIN)/python benchmarks/compiled.py first gelu layer_norm_backward
+	$(BIN)/python benchmarks/compiled.py models
 	$(BIN)/python benchmarks/footprint.py
 	$(BIN)/python benchmarks/page_faults.py
 
