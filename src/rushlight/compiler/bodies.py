@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from array import array
@@ -85,7 +86,7 @@ class Formula:
             taken = first.then if holds else first.otherwise
             statements, path = taken if always_ends(taken) else taken + statements[1:], path + "ny"[bool(holds)]
         if path not in self._branches:
-            element = Function(**vars(self.function) | {"body": statements})
+            element = dataclasses.replace(self.function, body=statements)
             self._branches[path] = Body(f"{self._name}_{path}".rstrip("_"), self.category, {"element": element})
         return self._branches[path]
 

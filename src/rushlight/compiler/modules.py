@@ -26,7 +26,7 @@ class OptimizedModule(Module):
         self._orig_mod = module
 
     # With no Python frame of its own, the wrapper adds next to nothing to a small model's call.
-    __call__ = property(attrgetter("_call"))  # type: ignore[assignment]
+    __call__ = property(attrgetter("_call"))
     register_forward_pre_hook = _of_original("register_forward_pre_hook")
     register_forward_hook = _of_original("register_forward_hook")
     register_backward_hook = _of_original("register_backward_hook")

@@ -55,7 +55,8 @@ def defer_kernel(
         return False
     with _lock:
         value = Value()
-        arguments, inputs, weight, reference = list(sources), [], operation.weight, weakref.ref(value)
+        inputs: list[Value] = []
+        arguments, weight, reference = list(sources), operation.weight, weakref.ref(value)
         value.operation, value.inputs, value.arguments, value.numbers = operation, inputs, arguments, numbers
         value.serial, value.device, value.computed_before = next(_serial_numbers), device, False
         value.users, value.savers, value.home = [], [], weakref.ref(storage)

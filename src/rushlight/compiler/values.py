@@ -50,7 +50,7 @@ class Value:
 
     def living_home(self) -> UntypedStorage | None:
         """The storage that stands for this pending value, unless that has gone or been written to since."""
-        return self.home and self.home()
+        return None if self.home is None else self.home()
 
     def overwritten(self) -> Value | None:
         """The value in the memory that this one is to take, if pending work still reads it."""
