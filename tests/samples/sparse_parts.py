@@ -7,6 +7,12 @@ def row_products(library, left, right, left_rows, right_rows):
     return library.ops.rushlight.row_products(left, right, left_rows, right_rows)
 
 
+def sparse_product(library, values, matrix, rows, columns, height):
+    if library.__name__ == "torch":
+        return matrix.new_zeros(height, matrix.shape[1]).index_add(0, rows, values.unsqueeze(1) * matrix[columns])
+    return library.ops.rushlight.sparse_product(values, matrix, rows, columns, height)
+
+
 def group_by_key(library, keys, groups):
     if library.__name__ == "torch":
         return keys.argsort(stable=True), (keys < library.arange(groups + 1).unsqueeze(1)).sum(1)
@@ -34,7 +40,12 @@ SAMPLES = [
         [Call(T(3, width), T(4, width), index(6, below=3), index(6, below=4)) for width in (0, 1, 19)],
         dtypes=[name for name in NUMBERS if "16" not in name],
         run=row_products,
-        derivatives=0,
+    ),
+    Samples(
+        "sparse_product",
+        [Call(T(6), T(4, width), index(6, below=3), index(6, below=4), 3) for width in (1, 9)],
+        dtypes=[name for name in NUMBERS if "16" not in name],
+        run=sparse_product,
     ),
     Samples(
         "group_by_key",

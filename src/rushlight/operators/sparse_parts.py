@@ -1,20 +1,13 @@
-"""What the sparse layouts compute on their strided parts, beside `bag_sums`, which is their product with a matrix."""
+"""The products of the sparse layouts, on their strided parts: by a strided matrix, sampled, and of two sparse matrices.
+
+The derivatives of each are again among them, so at every order time and memory follow the stored values.
+"""
 
 from __future__ import annotations
 
-from rushlight.declare import Tensor, Tensors, int64, kernels, ops, output, primitive
+from typing import Any, NamedTuple
 
-
-def _plain_row_products(left: Tensor, right: Tensor, left_rows: Tensor, right_rows: Tensor) -> Tensor:
-    return (left.index_select(0, left_rows) * right.index_select(0, right_rows)).sum(1, dtype=left.dtype)
-
-
-@primitive(forms="", decomposition=_plain_row_products)
-def row_products(left: Tensor, right: Tensor, left_rows: Tensor, right_rows: Tensor) -> Tensor:
-    """The elements of `left @ right.T` at the places that two vectors of indices name."""
-    out = output(left_rows.shape, left.dtype, left)
-    kernels.row_products(out, left, right, left_rows, right_rows)
-    return out
+from rushlight.declare import Tensor, Tensors, float32, int64, kernels, ops, output, primitive
 
 
 def _plain_group_by_key(keys: Tensor, groups: int) -> tuple[Tensor, Tensor]:
@@ -28,6 +21,80 @@ def group_by_key(keys: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     order, bounds = output(keys.shape, int64, keys), output((groups + 1,), int64, keys)
     kernels.group_by_key(order, bounds, keys)
     return order, bounds
+
+
+class Grouping(NamedTuple):
+    """A matrix in compressed rows."""
+
+    bounds: Tensor
+    columns: Tensor
+    order: Tensor | None  # of the stored values, unless it is their own
+
+    def arranged(self, values: Tensor) -> Tensor:
+        return values if self.order is None else values.index_select(0, self.order)
+
+
+class Remembered:
+    """Keeps a matrix's compressed rows from one product to the next. A matrix has a pair: its own, its transpose's."""
+
+    grouping: Grouping | None = None
+
+
+def grouped(rows: Tensor, columns: Tensor, height: int) -> Grouping:
+    """The compressed rows of the matrix that has these places."""
+    order, bounds = ops.group_by_key(rows, height)
+    if rows.is_meta or (rows[1:] >= rows[:-1]).all():
+        return Grouping(bounds, columns, None)
+    return Grouping(bounds, columns.index_select(0, order), order)
+
+
+def _computable(tensor: Tensor) -> Tensor:
+    """Contiguous, and in a dtype that the kernel reads where it lies."""
+    if tensor.is_floating_point():
+        return (tensor.to(float32) if tensor.element_size() < 4 else tensor).contiguous()
+    return (tensor if tensor.is_complex() else tensor.to(int64)).contiguous()
+
+
+@primitive(
+    forms="",
+    grads={
+        "values": lambda grad, matrix, rows, columns, pair: ops.row_products(grad, matrix.conj(), rows, columns, pair),
+        "matrix": lambda grad, values, matrix_shape, rows, columns, pair: ops.sparse_product(
+            values.conj(), grad, columns, rows, matrix_shape[0], pair and pair[::-1]
+        ),
+    },
+)
+def sparse_product(
+    values: Tensor, matrix: Tensor, rows: Tensor, columns: Tensor, height: int, pair: Any = None
+) -> Tensor:
+    """The matrix of `height` rows that has `values` at these places, times a strided one. `pair` is its `Remembered`."""
+    remembered = pair[0] if pair else Remembered()
+    grouping = remembered.grouping = remembered.grouping or grouped(rows, columns, height)
+    factors = _computable(grouping.arranged(values))
+    return ops.bag_sums(_computable(matrix), grouping.columns, grouping.bounds, factors, -1, False).to(matrix.dtype)
+
+
+def _plain_row_products(left: Tensor, right: Tensor, rows: Tensor, columns: Tensor, pair: Any = None) -> Tensor:
+    return (left.index_select(0, rows) * right.index_select(0, columns)).sum(1, dtype=left.dtype)
+
+
+@primitive(
+    forms="",
+    decomposition=_plain_row_products,
+    grads={
+        "left": lambda grad, right, left_shape, rows, columns, pair: ops.sparse_product(
+            grad, right.conj(), rows, columns, left_shape[0], pair
+        ),
+        "right": lambda grad, left, right_shape, rows, columns, pair: ops.sparse_product(
+            grad, left.conj(), columns, rows, right_shape[0], pair and pair[::-1]
+        ),
+    },
+)
+def row_products(left: Tensor, right: Tensor, rows: Tensor, columns: Tensor, pair: Any = None) -> Tensor:
+    """The elements of `left @ right.T` at these places. The derivatives use the `pair` of `sparse_product`."""
+    out = output(rows.shape, left.dtype, left)
+    kernels.row_products(out, left, right, rows, columns)
+    return out
 
 
 def rows_of(bounds: Tensor, count: int) -> Tensor:
@@ -70,7 +137,20 @@ def _plain_product_values(first: Tensor, second: Tensor, places: Tensors, width:
     return out.index_add_(0, target, first[positions[0]] * second[positions[1]])
 
 
-@primitive(forms="", decomposition=_plain_product_values)
+def _product_values_grad(grad: Tensor, partner: Tensor, places: Tensors, width: int, absent: int, nth: int) -> Tensor:
+    given = [which for which in range(3) if which != absent]
+    operands = (grad, partner.conj()) if absent < given[1 - nth] else (partner.conj(), grad)
+    return ops.product_values(*operands, places, width, given[nth])
+
+
+@primitive(
+    forms="",
+    decomposition=_plain_product_values,
+    grads={
+        "first": lambda grad, second, places, width, absent: _product_values_grad(grad, second, places, width, absent, 0),
+        "second": lambda grad, first, places, width, absent: _product_values_grad(grad, first, places, width, absent, 1),
+    },
+)
 def product_values(first: Tensor, second: Tensor, places: Tensors, width: int, absent: int) -> Tensor:
     """Of the values of a left factor, a right one and their product, number `absent`, summed from the other two.
 

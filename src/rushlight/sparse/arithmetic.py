@@ -112,6 +112,23 @@ def _mul(input: Any, other: Any) -> Any:
     return put_together(both, values.index_select(0, found) * factors.index_select(0, at))
 
 
+@cell("mul_")
+def _mul_into(input: Tensor, other: Any) -> Any:
+    if input.layout is not _core.strided or not is_sparse(other):
+        return NotImplemented
+    if broadcast_shapes(input.shape, other.shape) != input.shape:
+        raise RuntimeError(f"a tensor of shape {list(other.shape)} cannot multiply {list(input.shape)} in place")
+    return input.mul_(other.to_dense())
+
+
+@cell("fill")
+def _fill(input: Tensor, value: Any) -> Any:
+    """As in PyTorch, a compressed tensor fills the places that it stores."""
+    if input.layout is sparse_coo or not is_sparse(input) or not _is_single(value):
+        return NotImplemented
+    return _on_values("fill", merged, input, value)
+
+
 def _sum_of_sparse(operator: Callable[..., Tensor], input: Tensor, other: Tensor, alpha: Any) -> Tensor:
     _require_same_dims(input, other)
     (pattern, values), (other_pattern, terms) = taken_apart(input), taken_apart(other)

@@ -25,7 +25,7 @@ from rushlight.sparse.layouts import (
     unshared,
 )
 from rushlight.sparse.patterns import Coordinates
-from rushlight.tensors.layouts import parts_of, require_strided
+from rushlight.tensors.layouts import require_strided, strided_parts
 
 
 class _FromStrided(Function):
@@ -66,21 +66,21 @@ def to_sparse(input: Tensor, layout: Layout, sparse_dim: int | None, dense_dim: 
         if dense_dim is not None or layout is not sparse_coo:
             raise TypeError("to_sparse(): sparse_dim goes with neither dense_dim nor another layout")
         dense_dim = input.ndim - sparse_dim
+    node = f"ToSparse{layout.name[-3:].title()}Backward0"
+    if layout is sparse_coo:
+        node = f"ToSparseBackward{int(sparse_dim is None)}"
     if is_sparse(input):
         if dense_dim not in (None, dense_dims(input)):
             raise RuntimeError(
                 f"to_sparse(): a sparse tensor keeps its {dense_dims(input)} dense dimensions, got {dense_dim}"
             )
-        return input if input.layout is layout else unshared(converted(input, layout), input, "ToSparseBackward1")
+        return input if input.layout is layout else unshared(converted(input, layout), input, node)
     require_strided(input)
     dims, least = input.ndim - (dense_dim or 0), min(input.ndim, 1) if layout is sparse_coo else 2
     if not least <= dims <= input.ndim:
         raise RuntimeError(
             f"to_sparse(): expected from {least} to {input.ndim} dimensions that are not dense, got {dims}"
         )
-    node = "ToSparseBackward" + "10"[sparse_dim is not None]
-    if layout is not sparse_coo:
-        node = f"ToSparse{layout.name[-3:].title()}Backward0"
     return named(_FromStrided.apply(input, layout, dims), node)
 
 
@@ -121,7 +121,7 @@ def to_scipy(input: Tensor) -> Any:
     if pattern.batch_dims or dense_dims(input) or not input.ndim:
         raise RuntimeError(f"to_scipy(): expected only sparse dimensions, got shape {list(input.shape)}")
     pattern.check_bounds()  # SciPy's kernels trust their indices
-    *bounds, indices, values = (part.numpy(force=True).copy() for part in (*pattern.values(), parts_of(input)[0]))
+    *bounds, indices, values = (part.numpy(force=True).copy() for part in strided_parts(input))
     if input.layout is sparse_coo:
         return scipy_sparse.coo_array((values, tuple(indices)), shape=tuple(input.shape))
     kind = scipy_sparse.csr_array if input.layout is sparse_csr else scipy_sparse.csc_array

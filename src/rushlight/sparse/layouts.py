@@ -15,7 +15,7 @@ from rushlight import _core
 from rushlight.declare import Device, Layout, Size, Tensor, ops
 from rushlight.extending.layouts import Cell, LayoutDefinition, Structure, named
 from rushlight.sparse.patterns import COMPRESSED_NAMES, Axes, Compressed, Coordinates, Pattern, flatten_axes
-from rushlight.tensors.layouts import definitions, parts_of
+from rushlight.tensors.layouts import definitions, parts_of, strided_parts
 
 
 class Sparse(LayoutDefinition):
@@ -76,7 +76,7 @@ class Sparse(LayoutDefinition):
 
         pattern = pattern_of(tensor)
         flag = (pattern.coalesced,) if self is coo else ()
-        return rebuild_sparse, (self.layout, (*pattern.values(), parts_of(tensor)[0], Size(tensor.shape), *flag))
+        return rebuild_sparse, (self.layout, (*strided_parts(tensor), Size(tensor.shape), *flag))
 
 
 coo, csr, csc = Sparse("sparse_coo"), Sparse("sparse_csr"), Sparse("sparse_csc")

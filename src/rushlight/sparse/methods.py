@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight.declare import Layout, Tensor, ops
+from rushlight.declare import Layout, Tensor, ops, strided
 from rushlight.extending.layouts import named, overwrite
 from rushlight.sparse import construction, conversion
 from rushlight.sparse.arithmetic import sparse_mask
@@ -50,6 +50,8 @@ def to_sparse(
     dense_dim: int | None = None,
 ) -> Tensor:
     """The tensor in a sparse layout, COO by default. Its last `dense_dim` dimensions are stored whole."""
+    if layout is self.layout is strided:
+        return self
     layout = definition(layout or sparse_coo).layout
     if blocksize is not None:
         raise RuntimeError(f"to_sparse(): the layout {layout} has no blocks, got the blocksize {blocksize}")
@@ -175,3 +177,8 @@ def sparse_resize_(self: Tensor, size: Sequence[int], sparse_dim: int, dense_dim
         grown[tuple(map(slice, stored.shape))] = stored
         resized = put_together(Coordinates(size[:sparse_dim], pattern.indices, pattern.coalesced), grown)
     return overwrite(self, resized)
+
+
+def resize_as_sparse_(self: Tensor, the_template: Tensor) -> Tensor:
+    """`sparse_resize_`, to the shape and the kinds of dimension of another tensor."""
+    return sparse_resize_(self, the_template.shape, sparse_dim(the_template), dense_dim(the_template))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rushlight import _core
 from rushlight.declare import Tensor, int32, int64, ops
-from rushlight.operators.sparse_parts import rows_of
+from rushlight.operators.sparse_parts import Grouping, Remembered, rows_of
 
 Axes = Sequence[Tensor]  # for each dimension, a vector with the coordinate of each stored value
 Kept = TypeVar("Kept")
@@ -87,31 +87,17 @@ class Merging(NamedTuple):
     samples: Tensor  # for each position, one of the stored values there
 
 
-class Grouping(NamedTuple):
-    """A matrix in compressed rows."""
-
-    bounds: Tensor
-    columns: Tensor
-    order: Tensor | None  # of the stored values, unless it is their own
-
-
-class Links:
+class Links(NamedTuple):
     """The places of a pattern as those of one matrix, in which the matrices of a batch lie along the diagonal."""
 
-    def __init__(self, axes: Axes, sizes: Sequence[int]) -> None:
-        self.axes, self.sizes = axes, sizes
-        self.groupings: dict[int, Grouping] = {}
+    rows: Tensor
+    columns: Tensor
+    height: int
+    width: int
+    pair: tuple[Remembered, ...]
 
-    def grouped(self, dim: int) -> Grouping:
-        """The compressed rows of the matrix if `dim` is 0, and of its transpose if it is 1."""
-        if dim not in self.groupings:
-            keys, others = self.axes[dim], self.axes[1 - dim]
-            order, bounds = ops.group_by_key(keys, self.sizes[dim])
-            if keys.is_meta or (keys[1:] >= keys[:-1]).all():
-                self.groupings[dim] = Grouping(bounds, others, None)
-            else:
-                self.groupings[dim] = Grouping(bounds, others.index_select(0, order), order)
-        return self.groupings[dim]
+    def transposed(self) -> Links:
+        return Links(self.columns, self.rows, self.width, self.height, self.pair[::-1])
 
 
 class Pattern(dict[str, Tensor]):
@@ -191,11 +177,12 @@ class Pattern(dict[str, Tensor]):
         """The last two dimensions as matrices."""
         *batch, rows, columns = self.axes()
         *batch_shape, height, width = self.sizes
-        axes = [
+        rows, columns = (
             flatten_axes([*batch, axis], [*batch_shape, size], self.count, axis)
             for axis, size in ((rows, height), (columns, width))
-        ]
-        return Links(axes, (math.prod(batch_shape) * height, math.prod(batch_shape) * width))
+        )
+        matrices = math.prod(batch_shape)
+        return Links(rows, columns, matrices * height, matrices * width, (Remembered(), Remembered()))
 
     def is_same(self, other: Pattern) -> bool:
         """Whether the two store the same places in the same order."""
@@ -317,8 +304,9 @@ class Compressed(Pattern):
 
     @kept
     def links(self) -> Links:
-        links, dim = super().links(), int(self.layout_name == "sparse_csc")
-        links.groupings[dim] = Grouping(self._all_bounds(), links.axes[1 - dim], None)
+        links = super().links()
+        lines = links if self.layout_name == "sparse_csr" else links.transposed()
+        lines.pair[0].grouping = Grouping(self._all_bounds(), lines.columns, None)
         return links
 
     def with_parts(self, parts: Mapping[str, Tensor]) -> Pattern:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from rushlight import _core
@@ -21,8 +22,8 @@ from rushlight.sparse.layouts import (
     sparse_csr,
     taken_apart,
 )
-from rushlight.sparse.patterns import Links, rank
-from rushlight.sparse.product_rules import ByStrided, Sampled, by_sparse
+from rushlight.sparse.patterns import Compressed, rank
+from rushlight.operators.sparse_parts import grouped, rows_of
 from rushlight.sparse.shapes import broadcast
 from rushlight.tensors.layouts import require_strided
 
@@ -62,16 +63,33 @@ def _times_strided(matrix: Tensor, other: Tensor, dim: int) -> Tensor:
         batch = list(broadcast_shapes(matrix.shape[:-2], batch))
         matrix, other = broadcast(matrix, (*batch, *matrix.shape[-2:])), other.expand(*batch, inner, width)
     pattern, values = taken_apart(matrix)
-    product = ByStrided.apply(values, _rows(other), pattern.links(), dim)
+    links = pattern.links().transposed() if dim else pattern.links()
+    product = ops.sparse_product(values, _rows(other), links.rows, links.columns, links.height, links.pair)
     return product.view(*batch, height, width) if batch else product
+
+
+def _without_gaps(size: int, *axes: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+    """The coordinates that a dimension uses, and the axes in terms of those, so that its size costs nothing."""
+    used, ranks = rank(ops.cat(axes), size)
+    return used, ranks.split([len(axis) for axis in axes])
 
 
 def _times_sparse(left: Tensor, right: Tensor) -> Tensor:
     _check_factors(left, right, (2, 2))
-    (left_pattern, left_values), (right_pattern, right_values) = merged(left), merged(right)
-    axes, values = by_sparse(left_pattern.links(), left_values, right_pattern.links(), right_values)
-    layout = sparse_coo if left.layout is sparse_coo else sparse_csr
-    return in_layout(layout, (left.shape[0], right.shape[1]), axes, values, left_pattern)
+    (first, first_values), (second, second_values) = merged(left), merged(right)
+    used_rows, (rows,) = _without_gaps(left.shape[0], first.axes()[0])
+    used_inner, inner = _without_gaps(left.shape[1], first.axes()[1], second.axes()[0])
+    used_columns, (columns,) = _without_gaps(right.shape[1], second.axes()[1])
+    a, b = grouped(rows, inner[0], len(used_rows)), grouped(inner[1], columns, len(used_inner))
+    factors, width = (a.bounds, a.columns, b.bounds, b.columns), len(used_columns)
+    bounds, columns = ops.product_places(factors, width)
+    places = (*factors, bounds, columns)
+    values = ops.product_values(a.arranged(first_values), b.arranged(second_values), places, width, 2)
+    axes = used_rows.index_select(0, rows_of(bounds, len(columns))), used_columns.index_select(0, columns)
+    sizes = left.shape[0], right.shape[1]
+    if left.layout is sparse_coo:
+        return from_axes(sizes, axes, values, coalesced=True)
+    return put_together(Compressed.of("sparse_csr", sizes, axes, len(values), first.indices.dtype), values)
 
 
 @cell("matmul")
@@ -170,7 +188,7 @@ def mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
     _check_factors(sparse, dense, (2, 2))
     require_strided(dense)
     if reduce == "mean":
-        counts = pattern_of(sparse).merged().links().grouped(0).bounds.diff()
+        counts = pattern_of(sparse).merged().axes()[0].bincount(minlength=len(sparse))
         product = sparse.mm(dense) / counts.clamp(min=1).unsqueeze(1)
     else:
         product = _extreme_terms(sparse, dense, f"a{reduce[-3:]}")
@@ -183,11 +201,7 @@ def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any 
 
 
 def _into(out: Tensor | None, result: Tensor) -> Tensor:
-    if out is None:
-        return result
-    if _core.is_grad_enabled() and result.requires_grad:
-        raise RuntimeError("a function with out= cannot be differentiated, but an argument requires grad")
-    return ops.mul(result, 1, out=out)
+    return result if out is None else ops.mul(result, 1, out=out)
 
 
 def sampled_addmm(
@@ -204,7 +218,8 @@ def sampled_addmm(
             f"{list(mat1.shape)} and {list(mat2.shape)}"
         )
     pattern, values = merged(broadcast(input, shape))
-    products = Sampled.apply(_rows(mat1), _rows(mat2.mT), pattern.links(), 0)
+    links = pattern.links()
+    products = ops.row_products(_rows(mat1), _rows(mat2.mT), links.rows, links.columns, links.pair)
     result = put_together(pattern, _scaled_sum(values, products, beta, alpha))
     return _into(out, named(result, "SparseSampledAddmmBackward0"))
 
@@ -215,7 +230,7 @@ def _stored_rows_times(matrix: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     require_strided(other, RuntimeError)
     pattern, values = taken_apart(matrix)
     used, rows = rank(pattern.axes()[0], len(matrix))
-    return used, ByStrided.apply(values, other, Links((rows, pattern.axes()[1]), (len(used), len(other))), 0)
+    return used, ops.sparse_product(values, other, rows, pattern.axes()[1], len(used))
 
 
 def hspmm(mat1: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -20,10 +20,10 @@ def _sum(input: Tensor, dim: Sequence[int] | None, keepdim: bool, *, dtype: DTyp
     dims = distinct_dims(tuple(dim), input.ndim) if dim and input.ndim else range(input.ndim)
     count = len(pattern.sizes)
     dense = [each - count + 1 for each in dims if each >= count]
+    if len(dims) - len(dense) == count and (input.layout is sparse_coo or not keepdim):
+        total = values.sum([0, *dense], dtype=values.dtype)
+        return total.view([1 if each in dims else size for each, size in enumerate(input.shape)]) if keepdim else total
     remaining = [each for each in range(count) if keepdim or each not in dims]
-    if not remaining:
-        total = values.sum([0, *dense], keepdim, dtype=values.dtype)
-        return total[0] if keepdim else total
     if dense:
         values = values.sum(dense, keepdim, dtype=values.dtype)
     sizes = [1 if each in dims else pattern.sizes[each] for each in remaining]

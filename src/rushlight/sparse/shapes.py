@@ -50,7 +50,7 @@ def _permute(input: Tensor, dims: Sequence[int]) -> Tensor:
     return like(input, [pattern.sizes[dim] for dim in leading], [pattern.axes()[dim] for dim in leading], values)
 
 
-@cell("transpose")
+@cell("transpose", "swapdims", "swapaxes")
 def _transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     dims, first, second = list(range(max(input.ndim, 1))), wrap_dim(dim0, input.ndim), wrap_dim(dim1, input.ndim)
     dims[first], dims[second] = second, first

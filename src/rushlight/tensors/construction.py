@@ -77,6 +77,8 @@ def readable(tensor: Tensor) -> Tensor:
         raise NotImplementedError("a meta tensor has no data to read")
     if tensor._level is not None:
         return readable_part(tensor)
+    if tensor.layout is not _core.strided and tensor.numel() == 1:
+        return tensor.to_dense()
     require_strided(tensor)
     if type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
         from rushlight.interception.dispatch_modes import read_wrapper
@@ -168,4 +170,8 @@ def construct_tensor(cls: type, *args: Any, size: Any = None, device: Any = None
 class _Construction:
     def new(self: Any, *args: Any, device: Any = None) -> Tensor:
         """The old constructor, with this tensor's dtype and device."""
+        if self.is_sparse:
+            from rushlight.sparse.construction import legacy_constructor
+
+            return legacy_constructor(self.dtype, args, device or self.device)
         return construct_legacy(self.dtype, args, device or self.device)

@@ -22,6 +22,14 @@ def parts_of(tensor: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
     return tensor.untyped_storage()._payload
 
 
+def strided_parts(tensor: Tensor) -> list[Tensor]:
+    """The tensors that hold its bytes, with the values last: itself, if it is strided."""
+    if tensor.layout is _core.strided:
+        return [tensor]
+    values, structure = parts_of(tensor)
+    return [*structure.values(), values]
+
+
 @extend(Tensor)
 class _Layouts:
     def to_dense(self: Any, dtype: DType | None = None, *, masked_grad: bool | None = True) -> Tensor:
@@ -47,7 +55,7 @@ def _sparse_method(name: str) -> Callable[..., Any]:
 
 SPARSE_METHODS = """to_sparse to_sparse_coo to_sparse_csr to_sparse_csc coalesce is_coalesced _coalesced_ indices
     _indices values _values _nnz crow_indices col_indices ccol_indices row_indices sparse_dim dense_dim sparse_mask
-    sparse_resize_ sparse_resize_and_clear_ smm sspaddmm"""
+    sparse_resize_ sparse_resize_and_clear_ resize_as_sparse_ smm sspaddmm"""
 
 for _name in SPARSE_METHODS.split():
     setattr(Tensor, _name, _sparse_method(_name))

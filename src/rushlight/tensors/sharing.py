@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.declare import Tensor, UntypedStorage, extend
+from rushlight.tensors.layouts import strided_parts
 
 
 @extend(UntypedStorage)
@@ -25,9 +26,10 @@ class _SharedStorage:
 class _SharedTensor:
     def share_memory_(self: Any) -> Tensor:
         """Moves the storage to shared memory, so that other processes that get this tensor see its changes."""
-        self.untyped_storage().share_memory_()
+        for part in strided_parts(self):
+            part.untyped_storage().share_memory_()
         return self
 
     def is_shared(self: Any) -> bool:
         """Whether the storage is in shared memory."""
-        return self.untyped_storage().is_shared()
+        return all(part.untyped_storage().is_shared() for part in strided_parts(self))

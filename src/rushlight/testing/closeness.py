@@ -10,6 +10,7 @@ import numpy
 
 import rushlight
 from rushlight import Tensor
+from rushlight.tensors.layouts import strided_parts
 
 # Relative and absolute. Every other dtype must match exactly.
 DEFAULT_TOLERANCES = {
@@ -91,6 +92,14 @@ class Comparison:
         """How many values are too far apart, and the worst of them."""
         if actual.is_meta or expected.is_meta:
             return None
+        if actual.layout is not expected.layout:
+            actual, expected = actual.to_dense(), expected.to_dense()
+        elif actual.layout is not rushlight.strided:
+            (*places, actual), (*wanted_places, expected) = (
+                strided_parts(tensor.coalesce() if tensor.is_sparse else tensor) for tensor in (actual, expected)
+            )
+            if not all(mine.cpu().equal(theirs.cpu()) for mine, theirs in zip(places, wanted_places, strict=True)):
+                return "the indices of the stored values differ"
         defaults = [DEFAULT_TOLERANCES.get(tensor.dtype, (0.0, 0.0)) for tensor in (actual, expected)]
         rtol, atol = self.tolerances or map(max, *defaults)
         dtype = rushlight.promote_types(actual.dtype, expected.dtype)
