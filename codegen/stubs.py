@@ -108,7 +108,7 @@ def _text(stubs: list[ast.FunctionDef]) -> Iterator[str]:
 def _extensions(package: Package) -> dict[str, list[str]]:
     """The members that `@extend` classes add, by the name of the core's class."""
     members: dict[str, list[str]] = defaultdict(list)
-    for module in [m for folder in ("declare", "tensors", "autograd") for m in package.modules_in(folder)]:
+    for module in [m for folder in ("declare", "tensors", "autograd", "sparse") for m in package.modules_in(folder)]:
         for node in (node for node in module.tree.body if isinstance(node, ast.ClassDef)):
             calls = [d for d in node.decorator_list if isinstance(d, ast.Call) and ast.unparse(d.func) == "extend"]
             for target in (ast.unparse(call.args[0]).removeprefix("_core.") for call in calls):

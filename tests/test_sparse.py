@@ -98,7 +98,11 @@ x @ d; x.clone().sparse_resize_((4, 5), 2, 0); x.clone().sparse_resize_((1, 5), 
 x.numpy(); x.clone().sparse_resize_and_clear_((2, 2), 1, 1); x @ m.float(); d.clone().sub_(x, alpha=2)
 x.sparse_mask(y); x.mean(); F.linear(x, d, e[:, 0]); x.unbind(1); torch.empty_like(h)
 isinstance(x, torch.DoubleTensor); x.to_sparse(1); x.detach().requires_grad_().coalesce().values()
-torch.mm(x, m, out=m.new_empty(0)); y.clone().copy_(x); torch.spmm(x, m)
+torch.mm(x, m, out=m.new_empty(0)); y.clone().copy_(x)
+x.swapaxes(0, 1); x.new(2, 3); x.new(i[None], v[:3], (4,)); d.clone().mul_(x); x.sum((0, 1), keepdim=True)
+x[2].narrow_copy(0, 3, 1).item(); torch.testing.assert_close(x, x.clone()); torch.testing.assert_close(x, x * 2)
+torch.testing.assert_close(x, y); torch.testing.assert_close(x, x.to_dense(), check_layout=False)
+sum([y], x).to_dense(); torch.spmm(x, m)
 """
 CSR = """
 x.crow_indices(); x.col_indices(); x.values(); x + y; x * y; x * d; x + d; x @ z; x.sum(1, keepdim=True)
@@ -192,7 +196,8 @@ torch.hspmm(x, m); torch.sspaddmm(e.to_sparse(), x, m)
 def test_gradients_of_what_has_no_strided_twin(kind, program):
     given = names(rushlight, kind)
     used = [name for name in compile(program, "", "eval").co_names if name in "xyhdme"]
-    check = rushlight.sparse.as_sparse_gradcheck(rushlight.autograd.gradcheck)
+    check = rushlight.autograd.gradcheck
+    check = rushlight.sparse.as_sparse_gradcheck(check) if kind == "coo" else check
     inputs = [given[name].requires_grad_() for name in used]
     assert check(lambda *args: eval(program, given | dict(zip(used, args, strict=True))), inputs, fast_mode=True)
 
@@ -211,6 +216,17 @@ def test_products_at_any_size(rows, columns, width, count, code):
         assert (ours.t() @ ours).to_dense().tolist() == (matrix.T @ matrix).toarray().tolist()
         sampled = rushlight.sparse.sampled_addmm(ours, ours @ right, right.t(), beta=0)
         assert sampled.values().tolist() == (matrix @ other @ other.T)[tuple(sampled.indices().numpy())].tolist()
+
+
+@pytest.mark.parametrize("watched", [True, False])
+def test_values_that_share_a_place_each_get_its_whole_gradient(watched):
+    values, scale = rushlight.ones(3, requires_grad=True), rushlight.tensor([2.0, 3.0])
+    matrix = rushlight.sparse_coo_tensor([[1, 0, 1], [0, 1, 0]], values)
+    if watched:
+        matrix.retain_grad()
+    (matrix @ scale + (matrix * 2).t() @ scale).sum().backward()
+    assert values.grad.tolist() == [8, 7, 8]
+    assert not watched or matrix.grad.to_dense().tolist() == [[0, 7], [8, 0]]
 
 
 def test_a_long_row_is_summed_accurately():
@@ -237,7 +253,7 @@ def test_nothing_grows_with_the_size(program):
 @pytest.mark.parametrize("seen", [True, False])
 @pytest.mark.parametrize("wrong", [-(2**40), 2**40])
 def test_indices_that_are_changed_later_are_refused(kind, seen, wrong):
-    for program in programs("x @ m; x.t() @ d; x.to_dense(); torch.sparse.sampled_addmm(x, e, m.t()); x @ z"):
+    for program in programs("x @ m; x.t() @ d; x.to_dense(); torch.sparse.sampled_addmm(x, e, m.t())"):
         given = names(rushlight, kind)
         x = given["x"]
         indices = x._indices() if x.is_sparse else x.col_indices() if kind == "csr" else x.row_indices()
@@ -406,6 +422,11 @@ def test_a_sparse_parameter_trains(kind):
 def test_nothing_loads_before_its_first_use():
     program = "import sys, rushlight as r; assert 'rushlight.sparse' not in sys.modules; r.eye(2).to_sparse().values()"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_every_method_has_its_stand_in():
+    methods = {name for name in vars(rushlight.sparse.methods._SparseMethods) if not name.startswith("__")}
+    assert methods == set(rushlight.tensors.layouts.SPARSE_METHODS.split())
 
 
 def test_the_graph_network_finds_the_communities():

@@ -18,7 +18,7 @@ inline int64_t checked_row(int64_t index, int64_t rows) {
 }
 
 // Unsigned, because the index has not been tested yet.
-inline void prefetch_row(const void* table, uint64_t index, uint64_t pitch, int64_t bytes) {
+[[gnu::always_inline]] inline void prefetch_row(const void* table, uint64_t index, uint64_t pitch, int64_t bytes) {
   const uintptr_t row = reinterpret_cast<uintptr_t>(table) + index * pitch;
   for (int64_t at = 0; at < bytes; at += 64) simd::prefetch(reinterpret_cast<const void*>(row + at));
 }
@@ -152,6 +152,41 @@ void row_products(Dense<T> out, Dense<const T> left, Dense<const T> right, Dense
   });
 }
 RL_KERNEL(row_products, Numbers);
+
+// As `bag_sums`, for the terms that `order` lists, but `chosen` gets the number of the first extreme one. NaN wins.
+template <class T>
+void extreme_terms(Dense<const T> factors, Dense<const T> table, Dense<int64_t> chosen, Dense<const int64_t> order,
+                   Dense<const int64_t> bounds, Dense<const int64_t> indices, bool largest) {
+  const int64_t bags = bounds.numel() - 1, count = indices.numel();
+  require(
+      table.ndim == 2 && chosen.numel() == bags * table.size(1) && factors.numel() == count && order.numel() == count,
+      "the operands disagree");
+  const int64_t width = table.size(1);
+  parallel_for(bags, grain_for(width * (1 + count / std::max<int64_t>(bags, 1))), [&](int64_t begin, int64_t end) {
+    const Scratch<T> scratch(width);
+    T* best = scratch.data();
+    for (int64_t bag = begin; bag < end; ++bag) {
+      int64_t* winners = &chosen[bag * width];
+      std::fill_n(winners, width, count);
+      std::fill_n(best, width, T{});
+      const int64_t first = std::max<int64_t>(bounds[bag], 0), last = std::min(bounds[bag + 1], count);
+      for (int64_t i = first; i < last; ++i) {
+        const int64_t ahead = checked_row(order[std::min(i + kAhead, count - 1)], count);
+        prefetch_row(table.data, indices[ahead], width * sizeof(T), std::min<int64_t>(width * sizeof(T), 512));
+        const int64_t at = checked_row(order[i], count);
+        const T *row = &table[checked_row(indices[at], table.size(0)) * width], factor = factors[at];
+#pragma omp simd
+        for (int64_t j = 0; j < width; ++j) {
+          const T term = factor * row[j], held = best[j];
+          const bool wins = (i == first) | ((held == held) & !(largest ? term <= held : term >= held));
+          best[j] = wins ? term : held;
+          winners[j] = wins ? at : winners[j];
+        }
+      }
+    }
+  });
+}
+RL_KERNEL(extreme_terms, Reals);
 
 // A counting sort: `order` gets the positions of `keys` by rising key, and `bounds` where each key's positions start.
 void group_by_key(Dense<int64_t> order, Dense<int64_t> bounds, Dense<const int64_t> keys) {

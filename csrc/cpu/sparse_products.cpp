@@ -3,6 +3,7 @@
 #include "cpu/kernel.h"
 #include "cpu/parallel.h"
 #include "cpu/scratch.h"
+#include "cpu/simd.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -27,16 +28,28 @@ struct Rows {
       visit(position, column);
     }
   }
+
+  // Asks for the rows that the places after `position` of the left factor name: first their bounds, later their items.
+  // It must be inlined, or gcc drops the call as having no effect.
+  template <class... T>
+  [[gnu::always_inline]] void prefetch(const Rows& left, int64_t position, const T*... items) const {
+    if (position + 16 >= left.columns.numel()) return;
+    const uint64_t far = left.columns[position + 16], near = left.columns[position + 8], rows = count();
+    if (far >= rows || near >= rows) return;
+    simd::prefetch(&bounds[far]);
+    if (const uint64_t first = bounds[near]; first < uint64_t(columns.numel())) (simd::prefetch(items + first), ...);
+  }
 };
 
 // Calls `body(row, marks)`, where `marks` has a number for each column, which is -1 until the body changes it.
 template <class Body>
 void each_row(int64_t rows, int64_t width, bool threaded, Body body) {
-  parallel_for(threaded ? rows : 1, std::max<int64_t>(64, rows / 64), [&](int64_t begin, int64_t end) {
-    const Scratch<int64_t> marks(width);
-    std::fill_n(marks.data(), width, -1);
-    for (int64_t row = begin; row < (threaded ? end : rows); ++row) body(row, marks.data());
-  });
+  parallel_for(threaded ? rows : 1, std::max<int64_t>(64, rows / (4 * thread_count())),
+               [&](int64_t begin, int64_t end) {
+                 const Scratch<int64_t> marks(width);
+                 std::fill_n(marks.data(), width, -1);
+                 for (int64_t row = begin; row < (threaded ? end : rows); ++row) body(row, marks.data());
+               });
 }
 
 // Without `columns`, `bounds[row + 1]` gets the number of places in that row of the product. With them, `bounds` must
@@ -49,7 +62,8 @@ void product_places(Dense<int64_t> bounds, Dense<int64_t> columns, Indices left_
     const int64_t first = columns ? bounds[row] : 0, last = columns ? bounds[row + 1] : width;
     require(!columns || (0 <= first && last <= columns.numel()), "the operands disagree");
     int64_t next = first;
-    left.each(row, [&](int64_t, int64_t inner) {
+    left.each(row, [&](int64_t i, int64_t inner) {
+      right.prefetch(left, i, right_columns.items());
       right.each(inner, [&](int64_t, int64_t column) {
         const bool fresh = std::exchange(last_seen[column], row) != row;
         if (columns && next < last) columns[next] = column;
@@ -82,6 +96,7 @@ void product_values(Dense<T> out, Dense<const T> a, Dense<const T> b, Dense<cons
   each_row(left.count(), width, absent != 1, [&](int64_t row, int64_t* position_of) {
     result.each(row, [&](int64_t position, int64_t column) { position_of[column] = position; });
     left.each(row, [&](int64_t i, int64_t inner) {
+      right.prefetch(left, i, right_columns.items(), absent == 1 ? out.items() : b.items());
       right.each(inner, [&](int64_t j, int64_t column) {
         const int64_t k = position_of[column];
         require(k >= 0, "the operands disagree");

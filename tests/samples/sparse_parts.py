@@ -13,6 +13,15 @@ def sparse_product(library, values, matrix, rows, columns, height):
     return library.ops.rushlight.sparse_product(values, matrix, rows, columns, height)
 
 
+def extreme_terms(library, values, matrix, columns, largest):
+    """With every value in the second of three rows."""
+    if library.__name__ == "torch":
+        terms, chosen = values.unsqueeze(1) * matrix[columns], columns.new_full((3, matrix.shape[1]), len(values))
+        chosen[1] = terms.argmax(0) if largest else terms.argmin(0)
+        return chosen
+    return library.ops.rushlight.extreme_terms(values, matrix, library.ones_like(columns), columns, 3, largest)
+
+
 def group_by_key(library, keys, groups):
     if library.__name__ == "torch":
         return keys.argsort(stable=True), (keys < library.arange(groups + 1).unsqueeze(1)).sum(1)
@@ -46,6 +55,13 @@ SAMPLES = [
         [Call(T(6), T(4, width), index(6, below=3), index(6, below=4), 3) for width in (1, 9)],
         dtypes=[name for name in NUMBERS if "16" not in name],
         run=sparse_product,
+    ),
+    Samples(
+        "extreme_terms",
+        [Call(T(6), T(4, 11), index(6, below=4), largest) for largest in (True, False)],
+        dtypes=["int64", "float32", "float64"],
+        run=extreme_terms,
+        derivatives=0,
     ),
     Samples(
         "group_by_key",

@@ -208,13 +208,17 @@ def gradcheck(
 
     The whole Jacobian is compared, or with `fast_mode` one random projection of each block. `check_undefined_grad`
     also checks that outputs whose gradient is zero contribute nothing. The engine itself sees to `check_grad_dtypes`,
-    and `masked` concerns sparse inputs only. `check_forward_ad` compares tangents too, and the two batched checks
-    compare each mode under `vmap` with a loop.
+    and a sparse input varies only in its stored values, as under `masked=True`. `check_forward_ad` compares tangents
+    too, and the two batched checks compare each mode under `vmap` with a loop.
     """
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError("gradcheck(): expected at least one of check_forward_ad and check_backward_ad to be True")
     if (check_batched_grad and not check_backward_ad) or (check_batched_forward_grad and not check_forward_ad):
         raise AssertionError("gradcheck(): a batched check needs the plain check of the same mode")
+    if any(isinstance(each, Tensor) and each.layout is not _core.strided for each in _as_tuple(inputs)):
+        from rushlight.sparse.checking import through_values
+
+        func, inputs = through_values(func, inputs)
     check = _Check(func, _as_tuple(inputs), eps, atol, rtol)
     try:
         if check_backward_ad:

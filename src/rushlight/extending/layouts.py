@@ -287,14 +287,25 @@ _CELLS_OF_EVERY_LAYOUT: dict[str, Cell] = {
 }
 
 
-_signature_of = functools.lru_cache(512)(Declaration.signature)
-
-
-def _call(function: Cell, declaration: Declaration, values: tuple[Any, ...]) -> Any:
-    signature = _signature_of(declaration)
+@functools.lru_cache(512)
+def _calling(declaration: Declaration) -> tuple[int, list[str], str]:
+    """How many of a cell's arguments are positional, the names of the others, and that of its result's `grad_fn`."""
+    signature = declaration.signature()
     count = signature.positional_count
-    keywords = zip(signature.parameters[count:], values[count:], strict=True)
-    return function(*values[:count], **{p.name: value for p, value in keywords if p.name != "requires_grad"})
+    names = [parameter.name for parameter in signature.parameters[count:] if parameter.name != "requires_grad"]
+    return count, names, declaration.node_name
+
+
+def _layouts_among(values: Iterable[Any], found: dict[str, None]) -> dict[str, None]:
+    """Adds the names of the tensors' layouts, and of any that is itself an argument."""
+    for value in values:
+        if isinstance(value, Tensor):
+            found[value.layout.name] = None
+        elif isinstance(value, tuple):
+            _layouts_among(value, found)
+        elif isinstance(value, _core.layout):
+            found[value.name] = None
+    return found
 
 
 def _deliver(result: Tensor, destination: Tensor, in_place: bool, is_view: bool) -> None:
@@ -317,24 +328,24 @@ def _deliver(result: Tensor, destination: Tensor, in_place: bool, is_view: bool)
 
 def _layouts_layer(operator: _core.Operator, values: tuple[Any, ...], destination: Any, in_place: bool) -> Any:
     declaration = operator.declaration
-    items = [item for value in (*values, destination) for item in (value if isinstance(value, tuple) else (value,))]
-    layouts = (item.layout if isinstance(item, Tensor) else item for item in items)
-    involved = dict.fromkeys(layout.name for layout in layouts if isinstance(layout, _core.layout))
+    count, names, node_name = _calling(declaration)
+    args, keywords = values[:count], dict(zip(names, values[count:], strict=False))
+    involved = _layouts_among((*values, destination), {})
     owners = [definitions[name] for name in involved if name in definitions]
     for owner in owners if in_place else ():
         cell = owner._cells.get(f"{declaration.base_name}_")
-        if cell and _call(cell, declaration, values) is not NotImplemented:
+        if cell and cell(*args, **keywords) is not NotImplemented:
             return destination
     cells = [owner.cell_for(declaration) for owner in owners]
     if values and isinstance(values[0], Tensor) and values[0].layout is not _core.strided:
         cells.append(_CELLS_OF_EVERY_LAYOUT.get(declaration.name))
     for cell in filter(None, (*cells, declaration.decomposition)):
-        result = _call(cell, declaration, values)
+        result = cell(*args, **keywords)
         if result is NotImplemented:
             continue
         if destination is None:
-            is_new = isinstance(result, Tensor) and all(result is not item for item in items)
-            return named(result, declaration.node_name) if is_new else result
+            is_new = getattr(result, "grad_fn", None) and all(result is not value for value in values)
+            return named(result, node_name) if is_new else result
         pairs = [(result, destination)] if isinstance(destination, Tensor) else zip(result, destination, strict=True)
         for part, out in pairs:
             _deliver(part, out, in_place, in_place and declaration.family == "view")

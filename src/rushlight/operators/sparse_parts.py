@@ -67,7 +67,7 @@ def _computable(tensor: Tensor) -> Tensor:
 def sparse_product(
     values: Tensor, matrix: Tensor, rows: Tensor, columns: Tensor, height: int, pair: Any = None
 ) -> Tensor:
-    """The matrix of `height` rows that has `values` at these places, times a strided one. `pair` is its `Remembered`."""
+    """The matrix of `height` rows with `values` at these places, times a strided one. `pair` is its `Remembered`."""
     remembered = pair[0] if pair else Remembered()
     grouping = remembered.grouping = remembered.grouping or grouped(rows, columns, height)
     factors = _computable(grouping.arranged(values))
@@ -94,6 +94,29 @@ def row_products(left: Tensor, right: Tensor, rows: Tensor, columns: Tensor, pai
     """The elements of `left @ right.T` at these places. The derivatives use the `pair` of `sparse_product`."""
     out = output(rows.shape, left.dtype, left)
     kernels.row_products(out, left, right, rows, columns)
+    return out
+
+
+def _plain_extreme_terms(
+    values: Tensor, matrix: Tensor, rows: Tensor, columns: Tensor, height: int, largest: bool
+) -> Tensor:
+    terms, count = values.unsqueeze(1) * matrix.index_select(0, columns), len(values)
+    best = terms.new_zeros(height, matrix.shape[1])
+    best.index_reduce_(0, rows, terms, "amax" if largest else "amin", include_self=False)
+    wins = (terms == best.index_select(0, rows)) | terms.isnan()
+    positions = ops.where(wins, ops.arange(count, device=rows.device).unsqueeze(1), count)
+    return rows.new_full(best.shape, count).index_reduce(0, rows, positions, "amin")
+
+
+@primitive(forms="", decomposition=_plain_extreme_terms)
+def extreme_terms(values: Tensor, matrix: Tensor, rows: Tensor, columns: Tensor, height: int, largest: bool) -> Tensor:
+    """For each element of a `sparse_product`, the first of the values whose term is the largest, or the smallest.
+
+    In a row that has no values, it is their number.
+    """
+    order, bounds = ops.group_by_key(rows, height)
+    out = output((height, matrix.shape[1]), int64, matrix)
+    kernels.extreme_terms(values, matrix, out, order, bounds, columns, largest)
     return out
 
 
@@ -137,7 +160,7 @@ def _plain_product_values(first: Tensor, second: Tensor, places: Tensors, width:
     return out.index_add_(0, target, first[positions[0]] * second[positions[1]])
 
 
-def _product_values_grad(grad: Tensor, partner: Tensor, places: Tensors, width: int, absent: int, nth: int) -> Tensor:
+def _operand_grad(grad: Tensor, partner: Tensor, places: Tensors, width: int, absent: int, nth: int) -> Tensor:
     given = [which for which in range(3) if which != absent]
     operands = (grad, partner.conj()) if absent < given[1 - nth] else (partner.conj(), grad)
     return ops.product_values(*operands, places, width, given[nth])
@@ -147,8 +170,8 @@ def _product_values_grad(grad: Tensor, partner: Tensor, places: Tensors, width: 
     forms="",
     decomposition=_plain_product_values,
     grads={
-        "first": lambda grad, second, places, width, absent: _product_values_grad(grad, second, places, width, absent, 0),
-        "second": lambda grad, first, places, width, absent: _product_values_grad(grad, first, places, width, absent, 1),
+        "first": lambda grad, second, places, width, absent: _operand_grad(grad, second, places, width, absent, 0),
+        "second": lambda grad, first, places, width, absent: _operand_grad(grad, first, places, width, absent, 1),
     },
 )
 def product_values(first: Tensor, second: Tensor, places: Tensors, width: int, absent: int) -> Tensor:

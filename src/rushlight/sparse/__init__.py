@@ -3,7 +3,6 @@
 Importing this defines the layouts and fills their cells.
 """
 
-from rushlight.declare import Tensor
 from rushlight.sparse import methods
 from rushlight.sparse.checking import as_sparse_gradcheck
 from rushlight.sparse.construction import check_sparse_tensor_invariants, spdiags
@@ -11,8 +10,5 @@ from rushlight.sparse.conversion import from_scipy, to_scipy
 from rushlight.sparse.legacy_types import TENSOR_TYPES as _TENSOR_TYPES
 from rushlight.sparse.products import addmm, mm, sampled_addmm
 from rushlight.sparse.reductions import log_softmax, softmax, sum
-from rushlight.tensors.layouts import SPARSE_METHODS as _METHODS
 
 globals().update(_TENSOR_TYPES)
-for _name in _METHODS.split():
-    setattr(Tensor, _name, getattr(methods, _name))

@@ -10,7 +10,10 @@ from rushlight import _core
 from rushlight.declare import Tensor, broadcast_shapes, ops
 from rushlight.extending.layouts import named
 from rushlight.sparse.layouts import (
+    Unmerged,
+    added_up,
     cell,
+    definition,
     elements_at,
     find,
     in_layout,
@@ -118,7 +121,7 @@ def _mul_into(input: Tensor, other: Any) -> Any:
         return NotImplemented
     if broadcast_shapes(input.shape, other.shape) != input.shape:
         raise RuntimeError(f"a tensor of shape {list(other.shape)} cannot multiply {list(input.shape)} in place")
-    return input.mul_(other.to_dense())
+    return input.copy_((other * input).to_dense())
 
 
 @cell("fill")
@@ -129,14 +132,31 @@ def _fill(input: Tensor, value: Any) -> Any:
     return _on_values("fill", merged, input, value)
 
 
+def _interleaved(first: Tensor, second: Tensor) -> tuple[Tensor, int]:
+    """The position of each key of two rising vectors in their union, and its length, without a sort."""
+    before = ops.searchsorted(first, second)
+    is_new = (ops.cat([first, first.new_full((1,), -1)]).index_select(0, before) != second).long()
+    steps = first.new_ones(len(first) + 1).index_add_(0, before, is_new).cumsum(0).sub_(1)
+    return ops.cat([steps[:-1], before + is_new.cumsum(0) - is_new]), int(steps[-1])
+
+
 def _sum_of_sparse(operator: Callable[..., Tensor], input: Tensor, other: Tensor, alpha: Any) -> Tensor:
+    first, second = Unmerged.of(input), Unmerged.of(other)
+    if first and second and first.pattern is second.pattern and input.shape == other.shape:
+        total = operator(first.grad, second.grad, alpha=alpha)
+        return definition(input.layout).gradient_of_tensor(input.shape, total, first.pattern)
     _require_same_dims(input, other)
     (pattern, values), (other_pattern, terms) = taken_apart(input), taken_apart(other)
     if pattern.is_same(other_pattern):
         return put_together(pattern, operator(values, terms, alpha=alpha))
-    axes = [ops.cat(pair) for pair in zip(pattern.axes(), other_pattern.axes(), strict=True)]
     terms = operator(values.new_zeros(1), terms, alpha=alpha)
-    return in_layout(input.layout, pattern.sizes, axes, ops.cat([values.to(terms.dtype), terms]), pattern)
+    values = ops.cat([values.to(terms.dtype), terms])
+    axes = [ops.cat(pair) for pair in zip(pattern.axes(), other_pattern.axes(), strict=True)]
+    if pattern.layout_name != other_pattern.layout_name or pattern.merging() or other_pattern.merging():
+        return in_layout(input.layout, pattern.sizes, axes, values, pattern)
+    places, count = _interleaved(*(each.positions(each.axes(), each.count) for each in (pattern, other_pattern)))
+    union = pattern.with_axes([axis.new_empty(count).index_copy_(0, places, axis) for axis in axes], count)
+    return put_together(union, added_up(values, places, count))
 
 
 def _add_into(subtracts: bool, input: Tensor, other: Any, *, alpha: Any) -> Any:

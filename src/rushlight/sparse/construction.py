@@ -235,8 +235,8 @@ def _zeros(
 
 @cell("new_zeros", "new_empty")
 def _new_zeros(input: Tensor, size: Sequence[int], *, dtype: Any, layout: Any, device: Any, pin_memory: Any) -> Tensor:
-    options = {"dtype": dtype or input.dtype, "layout": layout or input.layout, "device": device or input.device}
-    return ops.zeros(size, **options, pin_memory=pin_memory)
+    dtype, layout, device = dtype or input.dtype, layout or input.layout, device or input.device
+    return ops.zeros(size, dtype=dtype, layout=layout, device=device, pin_memory=pin_memory)
 
 
 def _like(name: str, input: Tensor, *args: Any, dtype: Any, layout: Any, device: Any, **options: Any) -> Any:

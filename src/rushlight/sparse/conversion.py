@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 from rushlight import _core
@@ -24,7 +25,7 @@ from rushlight.sparse.layouts import (
     taken_apart,
     unshared,
 )
-from rushlight.sparse.patterns import Coordinates
+from rushlight.sparse.patterns import Compressed, Coordinates
 from rushlight.tensors.layouts import require_strided, strided_parts
 
 
@@ -52,6 +53,9 @@ def converted(input: Tensor, layout: Layout) -> Tensor:
     """A sparse tensor in another sparse layout. It may share its values."""
     if input.layout is layout:
         return input
+    if input.is_sparse and layout is sparse_csr and len(pattern_of(input).sizes) > 1:  # they have the same order
+        pattern, values = merged(input)
+        return put_together(Compressed.of(layout.name, pattern.sizes, pattern.axes(), pattern.count), values)
     pattern, values = taken_apart(input)
     if layout is sparse_coo:
         in_order = input.layout is sparse_csr and pattern.merging() is None
@@ -93,10 +97,9 @@ def coalesce(input: Tensor) -> Tensor:
 
 def _scipy_sparse() -> Any:
     try:
-        import scipy.sparse
+        return importlib.import_module("scipy.sparse")
     except ImportError as error:
         raise ImportError("exchange with scipy.sparse needs SciPy: pip install scipy") from error
-    return scipy.sparse
 
 
 def from_scipy(matrix: Any) -> Tensor:

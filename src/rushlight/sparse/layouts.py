@@ -7,6 +7,7 @@ gradient keeps one. Any other operator must start from `merged`.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,6 +17,33 @@ from rushlight.declare import Device, Layout, Size, Tensor, ops
 from rushlight.extending.layouts import Cell, LayoutDefinition, Structure, named
 from rushlight.sparse.patterns import COMPRESSED_NAMES, Axes, Compressed, Coordinates, Pattern, flatten_axes
 from rushlight.tensors.layouts import definitions, parts_of, strided_parts
+
+
+class Unmerged:
+    """Stands in for the parts of a gradient until they are read, since merging its places may take a sort.
+
+    Most gradients are never read: they only go back to the values that their tensor was made of.
+    """
+
+    def __init__(self, pattern: Pattern, grad: Tensor) -> None:
+        self.pattern, self.grad = pattern, grad
+
+    @functools.cached_property
+    def parts(self) -> tuple[Tensor, Pattern]:
+        """See Note [Shared places]."""
+        values, merging = self.grad.flatten(0, self.pattern.batch_dims), self.pattern.merging()
+        pattern = self.pattern.merged()
+        return _by_batch(pattern, values.index_select(0, merging.samples) if merging else values), pattern
+
+    def __getitem__(self, position: int) -> Any:
+        return self.parts[position]
+
+    @staticmethod
+    def of(tensor: Tensor) -> Unmerged | None:
+        """That of a gradient that nothing has read."""
+        parts: Any = parts_of(tensor)
+        is_unread = isinstance(parts, Unmerged) and "parts" not in vars(parts)
+        return parts if is_unread and not tensor.requires_grad else None
 
 
 class Sparse(LayoutDefinition):
@@ -57,15 +85,19 @@ class Sparse(LayoutDefinition):
         return _by_batch(pattern, elements_at(tensor, pattern))
 
     def gradient_of_values(self, grad: Tensor, structure: Any) -> Tensor:
+        if is_sparse(grad) and (unread := Unmerged.of(grad)) and unread.pattern is structure:
+            return unread.grad
         if is_sparse(grad) and pattern_of(grad) is structure.merged():
             values, merging = taken_apart(grad)[1], structure.merging()
             return _by_batch(structure, values.index_select(0, merging.places) if merging else values)
         return _by_batch(structure, elements_at(grad, structure))
 
     def gradient_of_tensor(self, shape: Sequence[int], grad: Tensor, structure: Any) -> Tensor:
-        grad, merging = grad.flatten(0, structure.batch_dims), structure.merging()
-        # See Note [Shared places].
-        return put_together(structure.merged(), grad.index_select(0, merging.samples) if merging else grad)
+        if _core.is_differentiated(grad):
+            return self.assemble(shape, *Unmerged(structure, grad).parts)
+        tensor = _core.tensor_in_layout(self.layout, shape, grad)
+        tensor.untyped_storage()._payload = Unmerged(structure, grad.detach())
+        return tensor
 
     def notes(self, tensor: Tensor) -> Iterator[str]:
         if not tensor.is_meta:
@@ -81,7 +113,7 @@ class Sparse(LayoutDefinition):
 
 coo, csr, csc = Sparse("sparse_coo"), Sparse("sparse_csr"), Sparse("sparse_csc")
 coo.notes_start_a_line = True
-sparse_coo, sparse_csr, sparse_csc = coo.layout, csr.layout, csc.layout
+_SPARSE = sparse_coo, sparse_csr, sparse_csc = coo.layout, csr.layout, csc.layout
 # No tensor has these two, but programs compare layouts with them.
 sparse_bsr, sparse_bsc = _core.new_layout("sparse_bsr"), _core.new_layout("sparse_bsc")
 
@@ -90,10 +122,9 @@ def definition(layout: Layout) -> Sparse:
     """The definition of a sparse layout."""
     if layout in (sparse_bsr, sparse_bsc):
         raise NotImplementedError(f"the layouts of blocks are not supported, got {layout}")
-    found = definitions.get(layout.name)
-    if not isinstance(found, Sparse):
+    if layout not in _SPARSE:
         raise RuntimeError(f"expected a sparse layout, got {layout}")
-    return found
+    return definitions[layout.name]
 
 
 def cell(*names: str) -> Callable[[Cell], Cell]:
@@ -102,11 +133,12 @@ def cell(*names: str) -> Callable[[Cell], Cell]:
 
 
 def is_sparse(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.layout in (sparse_coo, sparse_csr, sparse_csc)
+    return isinstance(value, Tensor) and value.layout in _SPARSE
 
 
 def pattern_of(tensor: Tensor) -> Any:
-    definition(tensor.layout)
+    if tensor.layout not in _SPARSE:
+        raise RuntimeError(f"expected a sparse layout, got {tensor.layout}")
     return parts_of(tensor)[1]
 
 

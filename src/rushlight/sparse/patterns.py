@@ -64,14 +64,6 @@ def flatten_axes(axes: Axes, sizes: Sequence[int], count: int, like: Tensor) -> 
     return keys
 
 
-def rank(keys: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-    """The distinct keys, which are below `limit`, in rising order; and the position of each key among those."""
-    if limit > 4 * len(keys):
-        return keys.unique(return_inverse=True)
-    used = keys.new_zeros(limit).index_fill_(0, keys, 1)
-    return used.nonzero().view(-1), (used.cumsum(0) - 1).index_select(0, keys)
-
-
 def _require_below(indices: Tensor, size: int, what: str) -> None:
     if indices.numel():
         least, most = map(int, indices.aminmax())
@@ -162,7 +154,7 @@ class Pattern(dict[str, Tensor]):
         keys = self.positions(self.axes(), self.count)
         if (keys[1:] > keys[:-1]).all():
             return None
-        distinct, places = rank(keys, math.prod(self.sizes))
+        distinct, places = keys.unique(return_inverse=True)
         samples = ops.empty_like(distinct).index_copy_(0, places, ops.arange(self.count, device=keys.device))
         axes = [axis.index_select(0, samples) for axis in self.axes()]
         return Merging(self.with_axes(axes, len(samples)), places, samples)

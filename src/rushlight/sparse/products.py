@@ -8,32 +8,38 @@ from typing import Any
 from rushlight import _core
 from rushlight.declare import Tensor, broadcast_shapes, ops
 from rushlight.extending.layouts import named
+from rushlight.operators.sparse_parts import grouped, rows_of
 from rushlight.sparse.conversion import converted
 from rushlight.sparse.layouts import (
     cell,
     dense_dims,
     from_axes,
-    in_layout,
     is_sparse,
     merged,
     pattern_of,
     put_together,
     sparse_coo,
-    sparse_csr,
     taken_apart,
 )
-from rushlight.sparse.patterns import Compressed, rank
-from rushlight.operators.sparse_parts import grouped, rows_of
+from rushlight.sparse.patterns import Compressed
 from rushlight.sparse.shapes import broadcast
 from rushlight.tensors.layouts import require_strided
 
 
+def _misfit(requirement: str, left: Tensor, right: Tensor) -> RuntimeError:
+    return RuntimeError(f"expected {requirement}, got shapes {list(left.shape)} and {list(right.shape)}")
+
+
+def _check_dims(left: Tensor, right: Tensor, *dims: int) -> None:
+    if dims != (left.ndim, right.ndim):
+        raise _misfit(f"factors of {dims[0]} and {dims[1]} dimensions", left, right)
+
+
 def _check_factors(left: Tensor, right: Tensor, dims: tuple[int, int] | None = None) -> None:
-    shapes = f"got shapes {list(left.shape)} and {list(right.shape)}"
-    if dims and dims != (left.ndim, right.ndim):
-        raise RuntimeError(f"expected factors of {dims[0]} and {dims[1]} dimensions, {shapes}")
-    if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
-        raise RuntimeError(f"expected as many columns on the left as rows on the right, {shapes}")
+    if dims:
+        _check_dims(left, right, *dims)
+    if not left.ndim or not right.ndim or left.size(-1) != right.size(-2 if right.ndim > 1 else -1):
+        raise _misfit("as many columns on the left as rows on the right", left, right)
     if left.dtype is not right.dtype:
         raise RuntimeError(f"expected factors of one dtype, got {left.dtype} and {right.dtype}")
     if left.device is not right.device:
@@ -44,7 +50,7 @@ def _check_factors(left: Tensor, right: Tensor, dims: tuple[int, int] | None = N
         if not is_sparse(factor):
             require_strided(factor)
         elif dense_dims(factor) or factor.ndim < 2:
-            raise RuntimeError(f"expected a sparse factor of matrices, with no dense dimensions, {shapes}")
+            raise _misfit("a sparse factor of matrices, with no dense dimensions", left, right)
 
 
 def _rows(matrices: Tensor) -> Tensor:
@@ -68,18 +74,18 @@ def _times_strided(matrix: Tensor, other: Tensor, dim: int) -> Tensor:
     return product.view(*batch, height, width) if batch else product
 
 
-def _without_gaps(size: int, *axes: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+def _without_gaps(*axes: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
     """The coordinates that a dimension uses, and the axes in terms of those, so that its size costs nothing."""
-    used, ranks = rank(ops.cat(axes), size)
+    used, ranks = ops.cat(axes).unique(return_inverse=True)
     return used, ranks.split([len(axis) for axis in axes])
 
 
 def _times_sparse(left: Tensor, right: Tensor) -> Tensor:
     _check_factors(left, right, (2, 2))
     (first, first_values), (second, second_values) = merged(left), merged(right)
-    used_rows, (rows,) = _without_gaps(left.shape[0], first.axes()[0])
-    used_inner, inner = _without_gaps(left.shape[1], first.axes()[1], second.axes()[0])
-    used_columns, (columns,) = _without_gaps(right.shape[1], second.axes()[1])
+    used_rows, (rows,) = _without_gaps(first.axes()[0])
+    used_inner, inner = _without_gaps(first.axes()[1], second.axes()[0])
+    used_columns, (columns,) = _without_gaps(second.axes()[1])
     a, b = grouped(rows, inner[0], len(used_rows)), grouped(inner[1], columns, len(used_inner))
     factors, width = (a.bounds, a.columns, b.bounds, b.columns), len(used_columns)
     bounds, columns = ops.product_places(factors, width)
@@ -104,19 +110,19 @@ def _matmul(left: Tensor, right: Tensor) -> Tensor:
 
 @cell("mm")
 def _mm(input: Tensor, mat2: Tensor) -> Tensor:
-    _check_factors(input, mat2, (2, 2))
+    _check_dims(input, mat2, 2, 2)
     return _matmul(input, mat2)
 
 
 @cell("mv")
 def _mv(input: Tensor, vec: Tensor) -> Tensor:
-    _check_factors(input, vec, (2, 1))
+    _check_dims(input, vec, 2, 1)
     return _matmul(input, vec)
 
 
 @cell("bmm")
 def _bmm(input: Tensor, mat2: Tensor) -> Tensor:
-    _check_factors(input, mat2, (3, 3))
+    _check_dims(input, mat2, 3, 3)
     if len(input) != len(mat2):
         raise RuntimeError(f"expected batches of one length, got {len(input)} and {len(mat2)}")
     return _matmul(input, mat2)
@@ -160,15 +166,8 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def _extreme_terms(matrix: Tensor, other: Tensor, reduce: str) -> Tensor:
     """The largest or smallest term of each element of the product. The first of equals gets the gradient."""
     pattern, values = merged(matrix)
-    (rows, columns), count, width = pattern.axes(), pattern.count, other.shape[1]
-    chosen = rows.new_full((len(matrix), width), count)
-    positions = ops.arange(count, device=rows.device).unsqueeze(1)
-    step = max(1, 2**22 // max(count, 1))  # columns at a time, which bounds the memory of the terms
-    for start in range(0, width, step):
-        terms = values.detach().unsqueeze(1) * other.detach()[:, start : start + step].index_select(0, columns)
-        best = terms.new_zeros(len(matrix), terms.shape[1]).index_reduce_(0, rows, terms, reduce, include_self=False)
-        wins = (terms == best.index_select(0, rows)) | terms.isnan()
-        chosen[:, start : start + step].index_reduce_(0, rows, ops.where(wins, positions, count), "amin")
+    (rows, columns), width = pattern.axes(), other.shape[1]
+    chosen = ops.extreme_terms(values.detach(), other.detach(), rows, columns, len(matrix), reduce == "amax")
     # A row that stores nothing has chosen a zero after the last value, and one after the last row of `other`.
     values, other = ops.cat([values, values.new_zeros(1)]), ops.cat([other, other.new_zeros(1, width)])
     return values[chosen] * other.gather(0, ops.cat([columns, columns.new_full((1,), matrix.shape[1])])[chosen])
@@ -229,7 +228,7 @@ def _stored_rows_times(matrix: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     _check_factors(matrix, other, (2, 2))
     require_strided(other, RuntimeError)
     pattern, values = taken_apart(matrix)
-    used, rows = rank(pattern.axes()[0], len(matrix))
+    used, rows = pattern.axes()[0].unique(return_inverse=True)
     return used, ops.sparse_product(values, other, rows, pattern.axes()[1], len(used))
 
 

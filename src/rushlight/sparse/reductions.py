@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from rushlight.declare import DType, Tensor, float32, int64, ops, promote_types,
 from rushlight.extending.layouts import named
 from rushlight.operators.shapes import distinct_dims
 from rushlight.sparse.layouts import added_up, cell, in_layout, merged, put_together, sparse_coo, taken_apart
-from rushlight.sparse.patterns import flatten_axes, rank
+from rushlight.sparse.patterns import flatten_axes
 
 
 @cell("sum")
@@ -63,7 +62,7 @@ def _softmax(input: Tensor, dim: int, dtype: DType | None, log: bool) -> Tensor:
     if dim >= count and input.ndim:
         return put_together(pattern, (values.log_softmax if log else values.softmax)(dim - count + 1))
     axes, sizes = ([*items[:dim], *items[dim + 1 :]] for items in (pattern.axes(), pattern.sizes))
-    distinct, lines = rank(flatten_axes(axes, sizes, pattern.count, values), math.prod(sizes))
+    distinct, lines = flatten_axes(axes, sizes, pattern.count, values).unique(return_inverse=True)
     wide = values.to(promote_types(values.dtype, float32))
     peaks = wide.new_empty(len(distinct), *wide.shape[1:])
     peaks.index_reduce_(0, lines, wide.detach(), "amax", include_self=False)

@@ -132,11 +132,18 @@ def _index_select(input: Tensor, dim: int, index: Tensor) -> Any:
     index = index.long()
     if ((index < -size) | (index >= size)).any():
         raise IndexRangeError(f"an index is out of range for dimension {dim}, of size {size}")
-    index, (rising, order) = index % max(size, 1), pattern.axes()[dim].sort(stable=True)
+    index, axis = index % max(size, 1), pattern.axes()[dim]
+    if pattern.stored_order(range(len(pattern.sizes)))[0] == dim and not pattern.merging():
+        rising, order = axis, None
+    else:  # only what is wanted is sorted
+        wanted = ops.isin(axis, index).nonzero().view(-1)
+        rising, order = axis[wanted].sort(stable=True)
+        order = wanted[order]
     starts = ops.searchsorted(rising, index)
     counts = ops.searchsorted(rising, index, right=True) - starts
     slices = ops.repeat_interleave(counts)
-    found = order[ops.arange(len(slices), device=index.device) + (starts + counts - counts.cumsum(0))[slices]]
+    found = ops.arange(len(slices), device=index.device) + (starts + counts - counts.cumsum(0))[slices]
+    found = found if order is None else order[found]
     axes = _replaced([axis[found] for axis in pattern.axes()], dim, slices)
     return like(input, _replaced(pattern.sizes, dim, len(index)), axes, values.index_select(0, found))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -44,12 +45,11 @@ class _Layouts:
 
 def _sparse_method(name: str) -> Callable[..., Any]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        from rushlight.sparse import methods
-
-        return getattr(methods, name)(self, *args, **kwargs)
+        importlib.import_module("rushlight.sparse")
+        return getattr(Tensor, name)(self, *args, **kwargs)
 
     method.__name__, method.__qualname__ = name, f"Tensor.{name}"
-    method.__doc__ = f"Loads the sparse layouts, and calls `sparse.methods.{name}`."
+    method.__doc__ = f"Loads the sparse layouts, whose `{name}` takes the place of this one."
     return method
 
 
