@@ -151,6 +151,8 @@ def _sum_of_sparse(operator: Callable[..., Tensor], input: Tensor, other: Tensor
         return put_together(pattern, operator(values, terms, alpha=alpha))
     terms = operator(values.new_zeros(1), terms, alpha=alpha)
     values = ops.cat([values.to(terms.dtype), terms])
+    if pattern.layout_name == other_pattern.layout_name and not (pattern.count and other_pattern.count):
+        return put_together(pattern if pattern.count else other_pattern, values)
     axes = [ops.cat(pair) for pair in zip(pattern.axes(), other_pattern.axes(), strict=True)]
     if pattern.layout_name != other_pattern.layout_name or pattern.merging() or other_pattern.merging():
         return in_layout(input.layout, pattern.sizes, axes, values, pattern)
