@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 import rushlight
 from rushlight import nn
 from rushlight.tensors.naming import package_name, set_package_name
+from rushlight.utils.flop_counter import FlopCounterMode
 from tests.extending_support import example
 from tests.support import assert_same, forced_threads
 
@@ -422,6 +423,13 @@ def test_a_sparse_parameter_trains(kind):
 def test_nothing_loads_before_its_first_use():
     program = "import sys, rushlight as r; assert 'rushlight.sparse' not in sys.modules; r.eye(2).to_sparse().values()"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_only_stored_values_count_as_arithmetic():
+    matrix, features = rushlight.eye(5).to_sparse().requires_grad_(), rushlight.ones(5, 3, requires_grad=True)
+    with FlopCounterMode(display=False) as counter:
+        (matrix @ features).sum().backward()
+    assert counter.get_total_flops() == 3 * (2 * 5 * 3)
 
 
 def test_every_method_has_its_stand_in():

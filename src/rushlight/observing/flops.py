@@ -57,6 +57,8 @@ FORMULAS: dict[str, Callable[..., int]] = {
     "aten::baddbmm": _added_product,
     "aten::convolution": _convolution,
     "aten::convolution_backward": _convolution_backward,
+    "rushlight::sparse_product": lambda values, matrix, *_, out_shape: 2 * values[0] * matrix[1],
+    "rushlight::row_products": lambda left, *_, out_shape: 2 * out_shape[0] * left[1],
     "rushlight::convolve": lambda images, weight, *_, out_shape: _sliding(out_shape, weight),
     "rushlight::convolve_transposed": lambda maps, weight, *_, out_shape: _sliding(maps, weight),
     "rushlight::correlate": lambda images, maps, *_, out_shape: _sliding(maps, out_shape),
