@@ -432,6 +432,23 @@ def test_only_stored_values_count_as_arithmetic():
     assert counter.get_total_flops() == 3 * (2 * 5 * 3)
 
 
+def test_function_transforms_pass_through():
+    given = names(rushlight)
+    places = given["i"].expand(2, 3)
+
+    def derivatives(strided):
+        def function(values, features):
+            matrix = rushlight.sparse_coo_tensor(places, values, (3, 4))
+            matrix = matrix.to_dense() if strided else matrix
+            return ((matrix.sin() * matrix.detach()) @ features).tanh()
+
+        point = given["v"][:3], given["m"]
+        jacobians = [jacobian(function, (0, 1))(*point) for jacobian in (rushlight.func.jacrev, rushlight.func.jacfwd)]
+        return jacobians, rushlight.func.vmap(function)(given["d"][:2, :3], given["n"])
+
+    rushlight.testing.assert_close(derivatives(False), derivatives(True))
+
+
 def test_every_method_has_its_stand_in():
     methods = {name for name in vars(rushlight.sparse.methods._SparseMethods) if not name.startswith("__")}
     assert methods == set(rushlight.tensors.layouts.SPARSE_METHODS.split())

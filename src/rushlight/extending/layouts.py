@@ -62,14 +62,14 @@ class LayoutDefinition(abc.ABC):
 
         The tensor holds `structure` itself, which may be a subclass of dict that remembers more.
         """
-        if _core.is_differentiated(values):
+        if _core.is_differentiated(values) and not _core.any_transformed((values,)):
             return _Assemble.apply(values, self, tuple(shape), structure)
         return _holding(self.layout, tuple(shape), values, structure)
 
     def values(self, tensor: Tensor) -> Tensor:
         """The values that `tensor` stores, shared with it. Their gradient flows back to it."""
         self._require_own(tensor)
-        return _Values.apply(tensor) if _core.is_differentiated(tensor) else parts_of(tensor)[0].detach()
+        return _Values.apply(tensor) if _core.is_differentiated(tensor) else _alias(parts_of(tensor)[0])
 
     def structure(self, tensor: Tensor) -> dict[str, Tensor]:
         """The tensors that place the values, by name."""
@@ -153,9 +153,14 @@ def _has_structure(tensor: Any, layout: _core.layout, structure: dict[str, Tenso
     return own.keys() == structure.keys() and all(own[name] is part for name, part in structure.items())
 
 
+def _alias(values: Tensor) -> Tensor:
+    """The transforms of `func` see only strided tensors, so under one it is the values that carry the history."""
+    return ops.alias(values) if _core.any_transformed((values,)) else values.detach()
+
+
 def _holding(layout: _core.layout, shape: tuple[int, ...], values: Tensor, structure: Structure) -> Tensor:
     tensor = _core.tensor_in_layout(layout, shape, values)
-    tensor.untyped_storage()._payload = values.detach(), structure
+    tensor.untyped_storage()._payload = _alias(values), structure
     return tensor
 
 
@@ -259,6 +264,13 @@ def _clone(input: Tensor, *, memory_format: MemoryFormat | None) -> Any:
     return _to_copy(input, input.dtype, input.device, memory_format, whole=_core.current_backward_pass() < 0)
 
 
+def _detach(input: Tensor) -> Any:
+    values, structure = parts_of(input)
+    if not _core.any_transformed((values,)):
+        return NotImplemented
+    return _holding(input.layout, tuple(input.shape), values.detach(), structure)
+
+
 def _zero(input: Tensor) -> Any:
     return _definition_of(input).with_values(input, ops.zeros_like(parts_of(input)[0]))
 
@@ -280,6 +292,7 @@ def _combine(operator: Cell, input: Tensor, other: Any, *, alpha: Any) -> Any:
 _CELLS_OF_EVERY_LAYOUT: dict[str, Cell] = {
     "to_copy": _to_copy,
     "clone": _clone,
+    "detach": _detach,
     "zero": _zero,
     "copy": _copy,
     "add": functools.partial(_combine, ops.add),
