@@ -27,7 +27,7 @@ def test_introspection():
     assert list(inspect.signature(rushlight.ones(1).add_).parameters) == ["other", "alpha"]
     assert "def sigmoid(" in inspect.getsource(rushlight.Tensor.sigmoid)
     page = pydoc.render_doc(rushlight.cumsum, renderer=pydoc.plaintext)
-    assert "cumsum(input" in page
+    assert "cumsum(input" in "".join(page.split())
     assert rushlight.cumsum.__doc__.splitlines()[0] in page
     for function in (rushlight.relu, rushlight.nn.functional.gelu, rushlight.Tensor.exp):
         assert pickle.loads(pickle.dumps(function)) is function

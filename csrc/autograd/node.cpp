@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/history.h"
+#include "core/freeing.h"
 #include "core/journal.h"
 #include "dispatch/dispatch.h"
 #include "dispatch/kernel_table.h"
@@ -244,12 +245,13 @@ void forget_accumulator(Node* node) {
 void destroy_node(PyObject* object) {
   Node* node = static_cast<Node*>(object);
   PyObject_GC_UnTrack(object);
-  forget_accumulator(node);  // now, since the trashcan may keep the rest waiting
-  Py_TRASHCAN_BEGIN(object, destroy_node)
-  if (node->weak_references) PyObject_ClearWeakRefs(object);
-  journal::write_to_all(journal::kFree, node);
-  spare_nodes.destroy(node, Py_TYPE(object)->tp_dealloc == destroy_node);
-  Py_TRASHCAN_END
+  forget_accumulator(node);  // now, since the rest may have to wait
+  free_link(object, [](PyObject* object) {
+    Node* node = static_cast<Node*>(object);
+    if (node->weak_references) PyObject_ClearWeakRefs(object);
+    journal::write_to_all(journal::kFree, node);
+    spare_nodes.destroy(node, Py_TYPE(object)->tp_dealloc == destroy_node);
+  });
 }
 
 int traverse_node(PyObject* object, visitproc visit, void* arg) {

@@ -1,5 +1,6 @@
 #include "core/storage.h"
 
+#include "core/freeing.h"
 #include "core/journal.h"
 
 namespace rushlight {
@@ -91,7 +92,8 @@ void destroy_storage(PyObject* object) {
   Storage* storage = static_cast<Storage*>(object);
   if (storage->weak_references) PyObject_ClearWeakRefs(object);
   journal::write_to_all(journal::kFree, storage);
-  spare_storages.destroy(storage, true);
+  if (!storage->lender) return spare_storages.destroy(storage, true);
+  free_link(object, [](PyObject* object) { spare_storages.destroy(static_cast<Storage*>(object), true); });
 }
 
 }  // namespace rushlight

@@ -1,4 +1,5 @@
 #include "core/tensor.h"
+#include "core/freeing.h"
 
 namespace rushlight {
 namespace {
@@ -135,10 +136,7 @@ void destroy_tensor(PyObject* object) {
   Tensor* tensor = as_tensor(object);
   PyObject_GC_UnTrack(object);
   if (!tensor->grad) return finish_off(tensor);
-  // Gradients can form a chain of any length, which the trashcan frees without recursion.
-  Py_TRASHCAN_BEGIN(object, destroy_tensor)
-  finish_off(tensor);
-  Py_TRASHCAN_END
+  free_link(object, [](PyObject* object) { finish_off(as_tensor(object)); });
 }
 
 int traverse_tensor(PyObject* object, visitproc visit, void* arg) {
