@@ -87,7 +87,7 @@ def test_packed_factors_do_not_pass_for_constants():
         rushlight.geqrf(rushlight.eye(2, requires_grad=True)).a.sum().backward()
 
 
-@pytest.mark.parametrize(("upper", "unit"), itertools.product((False, True), repeat=2))
+@pytest.mark.parametrize(("upper", "unit"), list(itertools.product((False, True), repeat=2)))
 def test_large_triangles(upper, unit):
     matches_pytorch(
         lambda library, a, b: library.linalg.solve_triangular(a, b, upper=upper, unitriangular=unit),
@@ -117,7 +117,17 @@ def test_low_rank_approximations_follow_pytorchs_draws(name, shape):
     matches_pytorch(approximation, T(*shape), dtype="float64")
 
 
-@pytest.mark.parametrize(("largest", "with_metric"), itertools.product((False, True), repeat=2))
+@pytest.mark.parametrize("name", ["svd_lowrank", "pca_lowrank", "lobpcg"])
+def test_iterative_methods_take_sparse_matrices(name):
+    def values(matrix):
+        rushlight.manual_seed(0)
+        return getattr(rushlight, name)(matrix, 2)[name != "lobpcg"]
+
+    band = rushlight.arange(1.0, 12).double().diag(1)
+    assert_same(values((band + band.T).to_sparse()), values(band + band.T))
+
+
+@pytest.mark.parametrize(("largest", "with_metric"), list(itertools.product((False, True), repeat=2)))
 def test_lobpcg_finds_the_outermost_pairs(largest, with_metric):
     from scipy.linalg import eigh
 

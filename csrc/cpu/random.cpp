@@ -43,18 +43,19 @@ struct Engine {
     next = 0;
   }
 
+  static uint32_t tempered(uint32_t word) {
+    word ^= word >> 11;
+    word ^= (word << 7) & 0x9d2c5680;
+    word ^= (word << 15) & 0xefc60000;
+    return word ^ (word >> 18);
+  }
+
   void read(uint32_t* out, int count) {
     while (count > 0) {
       if (left == 1) refill();
       const int run = std::min(count, left - 1);
       const uint64_t* source = words + next;
-      for (int i = 0; i < run; ++i) {
-        uint32_t word = source[i];
-        word ^= word >> 11;
-        word ^= (word << 7) & 0x9d2c5680;
-        word ^= (word << 15) & 0xefc60000;
-        out[i] = word ^ (word >> 18);
-      }
+      for (int i = 0; i < run; ++i) out[i] = tempered(source[i]);
       out += run;
       count -= run;
       next += run;
@@ -83,17 +84,20 @@ struct Engine {
     draw<Draw>(count, [=](int64_t i, Draw bits) { use(i, T(std::make_signed_t<Draw>(bits % kSteps)) / T(kSteps)); });
   }
 
+  // One of `draw_units<double>`, without the cost of starting a run.
   double next_unit() {
-    double next;
-    draw_units<double>(1, [&](int64_t, double unit) { next = unit; });
-    return next;
+    uint64_t bits = 0;
+    for (int half = 0; half < 2; ++half, --left) {
+      if (left == 1) refill();
+      bits = bits << 32 | tempered(words[next++]);
+    }
+    return int64_t(bits % (uint64_t(1) << 53)) * 0x1p-53;
   }
 
   // Box-Muller gives two values; the second waits here for the next call.
   double next_normal() {
     if (std::exchange(has_spare_normal, 0)) return std::exchange(spare_normal, 0);
-    double units[2];
-    draw_units<double>(2, [&](int64_t i, double unit) { units[i] = unit; });
+    const double units[2] = {next_unit(), next_unit()};
     const double radius = std::sqrt(-2 * std::log1p(-units[1]));
     spare_normal = radius * std::sin(kTurn * units[0]);
     has_spare_normal = 1;
@@ -269,7 +273,8 @@ double binomial_draw(Engine& engine, double trials, double p) {
   if (p > 0.5) return trials - binomial_draw(engine, trials, 1 - p);
   if (trials * p < kFewEvents) {
     double count = 0;
-    for (double used = 0; (used += std::ceil(std::log(engine.next_unit()) / std::log1p(-p))) <= trials;) ++count;
+    const double log_failure = std::log1p(-p);
+    for (double used = 0; (used += std::ceil(std::log(engine.next_unit()) / log_failure)) <= trials;) ++count;
     return count;
   }
   const double deviation = std::sqrt(trials * p * (1 - p)), mode = std::floor((trials + 1) * p);

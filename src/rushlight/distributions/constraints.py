@@ -135,7 +135,9 @@ class _Simplex(Constraint):
 
     def check(self, value: Tensor) -> Tensor:
         # Halves cannot come as near to 1 as the usual tolerance asks.
-        tolerance = rushlight.finfo(value.dtype).eps if value.dtype.itemsize == 2 else _TOLERANCE
+        tolerance = (
+            rushlight.finfo(value.dtype).eps if value.dtype in (rushlight.half, rushlight.bfloat16) else _TOLERANCE
+        )
         return (value >= 0).all(-1) & ((value.sum(-1) - 1).abs() <= tolerance)
 
 

@@ -21,12 +21,8 @@ class ExponentialFamily(Distribution):
     def _tangent(self, at: Sequence[Tensor] | None = None) -> Tensor:
         """The tangent plane of the log-normaliser at our natural parameters, evaluated `at` others or at zero."""
         given = self._natural_params
-        records = rushlight.is_grad_enabled() and any(x.requires_grad for x in given)
-        with rushlight.inference_mode(False), rushlight.enable_grad():
-            own = [x.clone() if records and x.requires_grad else x.detach().clone().requires_grad_() for x in given]
-            height = self._log_normalizer(*own)
-            slopes = rushlight.autograd.grad(height.sum(), own, create_graph=records)
-        height = height if records else height.detach()
+        height, pull_back = rushlight.func.vjp(self._log_normalizer, *given)
+        slopes = pull_back(rushlight.ones_like(height))
         for i, (x, slope) in enumerate(zip(given, slopes, strict=True)):
             step = -x if at is None else at[i] - x
             height = height + _sum_rightmost(slope * step, x.ndim - len(self.batch_shape))

@@ -8,6 +8,7 @@ from typing import Any
 
 import rushlight
 from rushlight import Tensor, linalg
+from rushlight._core import is_differentiated
 
 
 def _adjoint(matrix: Tensor) -> Tensor:
@@ -150,17 +151,18 @@ def lobpcg(
     batch = A.shape[:-2]
 
     def member(matrix: Tensor | None, position: int) -> Any:
-        return matrix if matrix is None or matrix.ndim == 2 else matrix.flatten(0, -3)[position]
+        if matrix is None:
+            return None
+        return matrix.detach() if matrix.ndim == 2 else matrix.detach().flatten(0, -3)[position]
 
     values, vectors = (rushlight.empty(*batch, *end, dtype=A.dtype, device=A.device) for end in ((k,), (size, k)))
-    with rushlight.no_grad():
-        for position in range(batch.numel()):
-            start = values.new_empty(size, width).normal_() if X is None else member(X, position)
-            values.view(-1, k)[position], vectors.view(-1, size, k)[position] = _iterate(
-                member(A, position), member(B, position), member(iK, position), start, k, niter, tol, largest, tracker
-            )
+    for position in range(batch.numel()):
+        start = values.new_empty(size, width).normal_() if X is None else member(X, position)
+        values.view(-1, k)[position], vectors.view(-1, size, k)[position] = _iterate(
+            member(A, position), member(B, position), member(iK, position), start, k, niter, tol, largest, tracker
+        )
     matrices = [matrix for matrix in (A, B) if matrix is not None]
-    if not (rushlight.is_grad_enabled() and any(matrix.requires_grad for matrix in matrices)):
+    if not any(map(is_differentiated, matrices)):
         return values, vectors
     if any(matrix.layout is not rushlight.strided for matrix in matrices):
         raise ValueError("lobpcg(): gradients need dense matrices; detach the sparse ones")
