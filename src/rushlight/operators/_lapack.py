@@ -10,7 +10,7 @@ from typing import Any
 
 from rushlight.declare import DType, Tensor, broadcast_shapes, ops, output
 from rushlight.declare.errors import LinAlgError
-from rushlight.operators._host import store_array
+from rushlight.operators._host import in_numpy, store_array
 
 
 def check_matrices(matrix: Tensor) -> None:
@@ -56,7 +56,7 @@ def on_host(routine: Callable[..., Any], inputs: Sequence[Tensor], *results: tup
         import numpy
 
         try:
-            with numpy.errstate(all="ignore"):
+            with in_numpy("LAPACK", first), numpy.errstate(all="ignore"):
                 arrays = routine(numpy, *(tensor.numpy(force=True) for tensor in inputs))
                 for out, array in zip(outs, arrays if len(outs) > 1 else [arrays], strict=True):
                     store_array(out, array)
