@@ -86,6 +86,11 @@ def swiglu(x):
     return gate * gate.sigmoid() * value
 
 
+@fused((16, 8, 512, 64), (512, 64))
+def rotary(x, angles):
+    return x * angles.cos() + (x * 3).sin() * angles
+
+
 @fused((3_000_000,), (3_000_000,))
 @fused((3_000_000,), (3_000_000,), backward=True)
 def huber_loss(x, y):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rushlight.formulas.cpp import TYPES, Writer, helper_name, identifier, indented
+from rushlight.formulas.cpp import TYPES, Writer, helper_name, identifier, indented, usual_tests
 from rushlight.formulas.expressions import (
     Branch,
     Category,
@@ -32,12 +32,6 @@ _NARROW_TYPES = ("uint8_t", "int32_t")
 _CHEAP_MATHS = ("abs", "divide", "fma", "fmod", "maximum", "minimum")
 _FEW_NODES = 8
 
-# See Note [Usual arguments] in maths.h.
-_USUAL_TESTS = {
-    "float": {**dict.fromkeys(("sin", "cos", "tan"), "is_usual_angle"), "fmod": "is_usual_division"},
-    "integer": dict.fromkeys(("divide", "fmod"), "is_usual_division"),
-}
-
 
 def _result_type(declaration: Declaration, compute: str) -> str:
     choices = {"same": compute, "bool": "bool", "real": f"Real<{compute}>", "complex": f"std::complex<Real<{compute}>>"}
@@ -58,18 +52,6 @@ def _is_cheap(body: list[Statement]) -> bool:
 def _item_types(category: Category, body: list[Statement]) -> tuple[str, ...]:
     """The types in memory that get a loop."""
     return COMPUTE_TYPES[category] + (_NARROW_TYPES if category == "integer" and _is_cheap(body) else ())
-
-
-def _usual_tests(body: list[Statement], category: Category, known: dict[str, str]) -> Iterator[str]:
-    """The tests for usual arguments of the calls that take only `known` variables, whose C++ it gives."""
-    for call in walk(body):
-        if not isinstance(call, Expression) or call.operation not in ("maths", "helper"):
-            continue
-        given = [known.get(operand.value, "") if operand.operation == "variable" else "" for operand in call.operands]
-        if call.operation == "helper":
-            yield from _usual_tests(call.value.body, category, dict(zip(call.value.parameters, given, strict=False)))
-        elif all(given) and (test := _USUAL_TESTS.get(category, {}).get(call.value)):
-            yield f"maths::{test}({', '.join(given)})"
 
 
 class _Pointwise:
@@ -114,7 +96,7 @@ class _Pointwise:
             may_raise = _raises(body) or (self.formula.raises and not _raises(self.formula.body))
             simd = ["#pragma omp simd"] if self.writer.category != "complex" and not may_raise else []
             known = {name: text for name, text in zip(kinds, arguments, strict=True) if kinds[name] == "number"}
-            usual = " & ".join(sorted(set(_usual_tests(body, self.writer.category, known))))
+            usual = " & ".join(sorted(set(usual_tests(body, self.writer.category, known))))
             if not usual:
                 if simd and self.writer.category == "float" and _is_cheap(body) and len(list(walk(body))) <= _FEW_NODES:
                     simd = ["RL_CHEAP_LOOP"]

@@ -26,8 +26,9 @@ RL_INLINE auto as(auto x) {
   } else if constexpr (std::is_integral_v<Item>) {
     return int64_t(convert<Item>(x));
   } else if constexpr (std::is_same_v<Item, BFloat16>) {
-    const uint32_t all = std::bit_cast<uint32_t>(float(x));
-    return x != x ? float(x) : std::bit_cast<float>((all + 0x7fff + (all >> 16 & 1)) & 0xffff0000);
+    // With masks, because the compiler would follow a test for NaN through all that comes after it.
+    const uint32_t all = std::bit_cast<uint32_t>(float(x)), nan = -uint32_t(x != x);
+    return std::bit_cast<float>(((all + 0x7fff + (all >> 16 & 1)) & 0xffff0000 & ~nan) | (nan & 0x7fc00000));
   } else if constexpr (std::is_same_v<Item, Float16>) {
     // Adding a number whose last place is a half's does the rounding, and scaling up overflows where a half would.
     const int32_t exponent = std::bit_cast<int32_t>(float(x)) & 0x7f800000;

@@ -15,6 +15,7 @@ from rushlight.compiler.planning import MOST_REVISITED
 from rushlight.compiler.terms import Kernel, Term, in_order
 from rushlight.compiler.writing import ITEMS, Source, braced, held_as
 from rushlight.declare import DType, UntypedStorage, journal, kernel_table
+from rushlight.formulas.cpp import usual_tests
 from rushlight.tensors.dtypes import BUILT_IN
 from rushlight.utils import _cpp_compiler
 
@@ -127,17 +128,12 @@ class _CpuSource(Source):
     def _pointers(self, operands: Sequence[int], block: str, row: str) -> list[str]:
         return [f"auto* const row{at} = {block}.row<{self.item_type(at)}>({at}, {row});" for at in operands]
 
-    def _pass(self, number: int) -> Iterator[str]:
-        terms, stores, folds = self.passes[number], self.stores_of_pass(number), self.folds_of_pass(number)
-        operands = [term.subject for term in terms if term.kind == "load"] + [at for at, _ in stores]
-        self.seen_as = [self.staged.get(at, operand.dtype) for at, operand in enumerate(self.kernel.operands)]
-        staged = [at for at in operands if at in self.staged]
-        before = self._pointers([at for at in operands if at not in staged], "block", "r")
-        before += [f"auto* const row{at} = staged{at}.items + r * columns;" for at in staged]
-        before += [f"const int64_t step{at} = block.stride({at}, 0);" for at in operands if self.column_strides[at] > 1]
+    def _element(self, number: int, hopeful: bool) -> tuple[list[str], list[str]]:
+        """The statements of a pass that are the same along a row, and those for each element."""
+        before: list[str] = []
         inside: list[str] = []
-        steady: set[Term] = set()  # along a row
-        for term in terms:
+        steady: set[Term] = set()
+        for term in self.passes[number]:
             carry = f"{self.names[term]}_carried.items[(number - task.first) * span + r * columns + i]"
             if term in self.per_total:
                 lines = [self.declared(term, f"{self._array(term)}[{'i' if self.by_columns else 'r * pitch'}]")]
@@ -147,14 +143,45 @@ class _CpuSource(Source):
             else:
                 lines = list(self.statement(term, self._item))
                 is_steady = not self.column_strides[term.subject] if term.kind == "load" else steady >= {*term.operands}
+                if hopeful and not is_steady and (usual := self._usual(term)):
+                    lines = [
+                        f"unusual |= {usual} ? 0 : -1;",
+                        self.declared(term, f"{usual} ? {self.applied(term)} : 0"),
+                    ]
             (before if is_steady else inside).extend(lines)
             if is_steady:
                 steady.add(term)
             if self.carried.get(term) == number:
                 inside.append(f"{carry} = {self.names[term]};")
-        inside += [f"{self.names[f]}_totals.items[r * columns + i] = {self.names[f.operands[0]]};" for f in folds]
-        inside += self.stores(stores, terms, self._item)
-        rows = [*before, "#pragma omp simd", *braced("for (int64_t i = 0; i < columns; ++i)", inside)]
+        for fold in self.folds_of_pass(number):
+            inside.append(f"{self.names[fold]}_totals.items[r * columns + i] = {self.names[fold.operands[0]]};")
+        return before, inside + self.stores(self.stores_of_pass(number), self.passes[number], self._item)
+
+    def _usual(self, term: Term) -> str:
+        """The test that lets a term take its quick method, if it has one."""
+        if term.kind != "apply":
+            return ""
+        body, element = term.subject.body, term.subject.body.functions["element"]
+        known = dict(zip(element.parameters, (self.names[operand] for operand in term.operands), strict=True))
+        return " & ".join(sorted(set(usual_tests(element.body, body.category, known))))
+
+    def _pass(self, number: int) -> Iterator[str]:
+        terms, stores, folds = self.passes[number], self.stores_of_pass(number), self.folds_of_pass(number)
+        operands = [term.subject for term in terms if term.kind == "load"] + [at for at, _ in stores]
+        self.seen_as = [self.staged.get(at, operand.dtype) for at, operand in enumerate(self.kernel.operands)]
+        staged = [at for at in operands if at in self.staged]
+        before = self._pointers([at for at in operands if at not in staged], "block", "r")
+        before += [f"auto* const row{at} = staged{at}.items + r * columns;" for at in staged]
+        before += [f"const int64_t step{at} = block.stride({at}, 0);" for at in operands if self.column_strides[at] > 1]
+        steady, inside = self._element(number, hopeful=False)
+        columns = "for (int64_t i = 0; i < columns; ++i)"
+        rows = [*before, *steady]
+        # See Note [Usual arguments] in maths.h. A row may be done twice only if it overwrites nothing that it reads.
+        _, quick = self._element(number, hopeful=True)
+        if quick != inside and all(self.kernel.graph[member].overwrites is None for member in self.kernel.members):
+            rows += ["int unusual = 0;", "#pragma omp simd reduction(| : unusual)", *braced(columns, quick)]
+            rows.append("if (!unusual) continue;")
+        rows += ["#pragma omp simd", *braced(columns, inside)]
         body = ["const Block<Given> block(arguments, number);", "const int64_t columns = block.columns;"]
         body += [f"Staged<{ITEMS[self.staged[at]]}, {self.item_type(at)}> staged{at};" for at in staged]
         body += [f"staged{at}.load(block, {at});" for at in staged if at not in dict(stores)]

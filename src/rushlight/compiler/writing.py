@@ -91,6 +91,10 @@ class Source:
     def declared(self, term: Term, value: str) -> str:
         return f"const {held_as(term.dtype)} {self.names[term]} = {value};"
 
+    def applied(self, term: Term) -> str:
+        operands = ", ".join(self.names[operand] for operand in term.operands)
+        return f"{term.subject.body.name}::element<{held_as(term.subject.site.dtype)}>({operands})"
+
     def statement(self, term: Term, item: Callable[[int], str]) -> Iterator[str]:
         """The line that computes a term, if it needs one. `item` gives the memory of an operand."""
         operands = [self.names[operand] for operand in term.operands]
@@ -99,8 +103,7 @@ class Source:
         elif term.kind == "cast":
             yield self.declared(term, f"as<{ITEMS[term.dtype]}>({operands[0]})")
         elif term.kind == "apply":
-            compute = held_as(term.subject.site.dtype)
-            yield self.declared(term, f"{term.subject.body.name}::element<{compute}>({', '.join(operands)})")
+            yield self.declared(term, self.applied(term))
         elif term.kind == "unrolled":
             fold = Fold(term.subject)
             total = fold.start

@@ -16,11 +16,18 @@ from rushlight.formulas.expressions import (
     Raise,
     Return,
     Statement,
+    walk,
 )
 
 TYPES: dict[Kind, str] = {"number": "T", "truth": "bool", "choice": "int64_t"}
 _RESERVED = {"T", "auto", "bool", "case", "char", "const", "default", "double", "float", "int", "long", "new", "short"}
 _RESERVED |= {"signed", "this", "union", "i", "out", "length", "operands", "parameters", "items", "parameter"}
+
+# See Note [Usual arguments] in maths.h.
+_USUAL_TESTS = {
+    "float": {**dict.fromkeys(("sin", "cos", "tan"), "is_usual_angle"), "fmod": "is_usual_division"},
+    "integer": dict.fromkeys(("divide", "fmod"), "is_usual_division"),
+}
 
 
 def identifier(name: str) -> str:
@@ -41,6 +48,18 @@ def _literal(value: float) -> str:
 def helper_name(function: Function) -> str:
     kinds = "".join(kind[0] for kind in function.parameters.values())
     return f"{identifier(function.name)}_of_{kinds}"
+
+
+def usual_tests(body: list[Statement], category: Category, known: dict[str, str]) -> Iterator[str]:
+    """The tests for usual arguments of the calls that take only `known` variables, whose C++ it gives."""
+    for call in walk(body):
+        if not isinstance(call, Expression) or call.operation not in ("maths", "helper"):
+            continue
+        given = [known.get(operand.value, "") if operand.operation == "variable" else "" for operand in call.operands]
+        if call.operation == "helper":
+            yield from usual_tests(call.value.body, category, dict(zip(call.value.parameters, given, strict=False)))
+        elif all(given) and (test := _USUAL_TESTS.get(category, {}).get(call.value)):
+            yield f"maths::{test}({', '.join(given)})"
 
 
 class Writer:
