@@ -20,6 +20,7 @@ import rushlight
 from rushlight import _core, nn
 from rushlight.compiler import cpu, planning
 from rushlight.testing import assert_close
+from rushlight.utils.checkpoint import checkpoint
 from tests.compiling import FUSIONS, check_fusion, check_program, fusing_everything, randn, random_program
 from tests.support import forced_threads
 
@@ -221,6 +222,31 @@ def test_modes_are_those_of_the_line_and_not_of_the_kernel(deferred):
             rushlight.set_default_dtype(rushlight.float32)
 
     assert compile(function)(rushlight.arange(4)) == function(rushlight.arange(4))
+
+
+def _checkpointed(function):
+    def run(x):
+        x = x.clone().requires_grad_()
+        return rushlight.autograd.grad(checkpoint(function, x, use_reentrant=False), x)[0]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        rushlight.func.vmap,
+        rushlight.func.grad,
+        rushlight.func.hessian,
+        lambda function: lambda x: rushlight.func.jvp(function, (x,), (x,)),
+        rushlight.autocast("cpu"),
+        _checkpointed,
+    ],
+)
+def test_other_layers_work_inside_and_outside(transform, deferred):
+    function, x = lambda x: (x.sin() * x - x.mean()).relu().square().sum(), randn(3, 5)
+    for composed in (transform(compile(function)), compile(transform(function))):
+        assert_close(composed(x), transform(function)(x))
 
 
 def test_long_programs_keep_little_pending(deferred):
