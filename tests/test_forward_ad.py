@@ -40,6 +40,13 @@ def into_the_given_tangent(lib, fw, x, t):
     return tangent, before, dual
 
 
+def into_an_unpacked_tangent(lib, fw, x, t):
+    shifted = fw.make_dual(x[0], t[0]) + x
+    again, row = shifted + 1, shifted[1]
+    fw.unpack_dual(shifted).tangent.view(-1)[2:].mul_(5)
+    return shifted, again, row
+
+
 def into_the_primal(lib, fw, x, t):
     dual = fw.make_dual(x.detach().clone(), t.clone())
     primal = fw.unpack_dual(dual).primal
@@ -69,6 +76,7 @@ DUALS = [
     through_views,
     into_plain,
     into_the_given_tangent,
+    into_an_unpacked_tangent,
     into_the_primal,
     into_complex_parts,
     over_reverse,

@@ -100,6 +100,9 @@ COMPOSITIONS = {
     "no_grad outside": lambda lib, F, m, v: lib.no_grad()(F.grad_and_value(lambda x: (m.exp() @ x).sum()))(v),
     "no_grad between": lambda lib, F, m, v: F.grad(lambda x: x * lib.no_grad()(F.grad(lambda y: x * y**3))(x))(v[0]),
     "detach": lambda lib, F, m, v: F.hessian(lambda x: (x.detach() * x**3).sum())(v),
+    "distribution": lambda lib, F, m, v: F.vmap(F.grad(lambda x: lib.distributions.Normal(x, 2.0).log_prob(v).sum()))(
+        m
+    ),
     "autograd inside": lambda lib, F, m, v: F.grad(
         lambda x: lib.autograd.grad(smooth(x).sum(), x, create_graph=True)[0].prod()
     )(v),
@@ -276,6 +279,46 @@ def test_tangents_reach_a_plain_buffer_in_every_mode():
         assert_same([outer(inner(total(f)))(x) for inner in (func.jacfwd, func.jacrev)], [expected] * 2)
 
 
+def test_detaching_in_place_cuts_every_level():
+    x = rushlight.tensor([1.0, 2.0], requires_grad=True)
+    assert func.jvp(lambda x: (x * 2).detach_() * x, (x,), (x,))[1].tolist() == [2, 8]
+    assert not vmap(lambda x: (x * 2).detach_())(x).requires_grad
+
+
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_a_custom_op_keeps_its_derivative(has_rule):
+    shapes = []
+
+    @rushlight.library.custom_op(f"transformed::sine_{has_rule}", mutates_args=())
+    def sine(x: Tensor, *, scale: float = 2.0) -> Tensor:
+        shapes.append(x.shape)
+        return rushlight.tensor(x.sin().numpy(force=True) * scale, dtype=x.dtype)
+
+    x = rushlight.linspace(0, 1, 6).view(2, 3).requires_grad_()
+    with warnings.catch_warnings(action="ignore"):
+        with pytest.raises(RuntimeError, match="register_autograd"):
+            vmap(sine)(x).sum().backward()
+        sine.register_autograd(
+            lambda ctx, grad: 2 * grad * ctx.saved_tensors[0].cos(),
+            setup_context=lambda ctx, inputs, keyword_only_inputs, output: ctx.save_for_backward(*inputs),
+        )
+        if has_rule:
+            sine.register_vmap(lambda info, in_dims, x, *, scale: (sine(x, scale=scale), in_dims[0]))
+        vmap(sine)(x).sum().backward()
+        assert shapes[-1] == ((2, 3) if has_rule else (3,))
+        assert_same([x.grad, vmap(func.grad(total(sine)))(x)], [2 * x.cos()] * 2)
+    assert_same(func.grad(func.grad(sine))(x[1, 1]), -2 * x[1, 1].sin())
+    with pytest.raises(NotImplementedError, match="jvp"):
+        func.jvp(sine, (x,), (x,))
+
+
+def test_jvp_gives_tangents_of_their_own():
+    x, direction = rushlight.ones(2), rushlight.ones(2)
+    for tangent in func.jvp(lambda x: (x + 1, x + rushlight.ones(3, 2)), (x,), (direction,))[1]:
+        tangent.view(-1).zero_()
+    assert direction.tolist() == [1, 1]
+
+
 def test_transforms_work_in_inference_mode():
     with rushlight.inference_mode():
         x, w = rushlight.tensor([1.0, 2.0]), rushlight.tensor([3.0, 4.0])
@@ -431,6 +474,45 @@ def test_a_mask_from_nested_vmaps_and_indexing():
         return allowed(lib.arange(2), lib.arange(1), lib.arange(5), lib.arange(5))
 
     matches_pytorch(mask, index(2, 5, below=4), index(2, 5, below=3))
+
+
+def test_a_sparse_matrix_multiplies_transformed_tensors():
+    matrix, x = rushlight.tensor([[0.0, 2.0], [3.0, 0.0], [1.0, 0.0]]), rushlight.tensor([[0.1, 0.2], [0.3, -0.4]])
+
+    def derivatives(matrix):
+        return [
+            vmap(transform(lambda x: (matrix @ x).sin()))(x) for transform in (func.jacrev, func.jacfwd, func.hessian)
+        ]
+
+    assert_same(derivatives(matrix.to_sparse()), derivatives(matrix))
+
+
+def test_checks_of_values_see_every_sample():
+    x = rushlight.tensor([1.0, -1.0])
+    with pytest.raises(ValueError, match="scale"):
+        vmap(lambda scale: rushlight.distributions.Normal(0.0, scale).mean)(x)
+    with warnings.catch_warnings(action="ignore"), rushlight.autograd.detect_anomaly():
+        assert vmap(func.grad(Tensor.sqrt))(x.abs()).tolist() == [0.5, 0.5]
+        with pytest.raises(RuntimeError, match="nan"):
+            vmap(func.grad(Tensor.sqrt))(x)
+
+
+def test_transforms_work_with_compile_on_either_side():
+    def f(x):
+        return ((x * 2).sin() * x + 1).tanh().sum()
+
+    x = rushlight.linspace(-1, 1, 40000).view(4, -1)
+    for transform in (lambda f: vmap(func.grad(f)), lambda f: lambda x: func.jvp(vmap(f), (x,), (x,))):
+        expected = transform(f)(x)
+        assert_same([rushlight.compile(transform(f))(x), transform(rushlight.compile(f))(x)], [expected] * 2, factor=10)
+
+
+def test_explain_shows_each_level_and_the_loop():
+    x = rushlight.ones(4, 3)
+    with warnings.catch_warnings(action="ignore"):
+        shown = str(rushlight.explain(lambda: vmap(func.hessian(lambda x: mirrored_squares(x).sum()))(x)))
+    for words in ("note: grad", "note: jvp", "note: vmap; batch: 4", "looped over 4 samples"):
+        assert words in shown
 
 
 def test_the_example_finds_the_wrong_labels_and_the_wave():

@@ -48,9 +48,11 @@ void Journal::put(Described item, int depth) {
     return put(AllDescribed{{PySequence_Fast_ITEMS(value), size_t(Py_SIZE(value))}}, depth);
   if (!is_tensor(value)) return stands_for_itself(value) ? put(value) : put(Py_TYPE(value));
   const Tensor* tensor = as_tensor(value);
+  const Tensor* holder = tensor;  // a transform's wrapper may have no bytes of its own
+  while (holder->inner) holder = holder->inner;
   put_group(Word::kTuple, 9);
-  put(identity(tensor->storage));
-  put(tensor->storage->size);
+  put(identity(holder->storage));
+  put(holder->storage->size);
   put(tensor->dtype);
   put(tensor->device());
   put(tensor->layout);

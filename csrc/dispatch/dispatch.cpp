@@ -144,9 +144,9 @@ Ref run_composite(Call& call, Rule body) {
 Ref dispatch(Call& call, Layers remaining) {
   if (!remaining) return run_rule(call);
   const Layers layer = remaining & -remaining;
+  if (layer == kTransforms) return transform_layer(call, remaining ^ layer);  // which journals each level
   const journal::Span span(journal::kLayer, layer);
   if (layer == kAutograd) return autograd_layer(call, remaining ^ layer);
-  if (layer == kTransforms) return transform_layer(call, remaining ^ layer);
   Ref result = python_layer(call, layer);
   // That layer is never off, so its handler cannot go on by calling the operator again.
   return layer == kLayouts && result.get() == Py_NotImplemented ? dispatch(call, remaining ^ layer) : result;

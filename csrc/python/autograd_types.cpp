@@ -2,6 +2,7 @@
 #include "autograd/engine.h"
 #include "autograd/history.h"
 #include "autograd/record.h"
+#include "dispatch/dispatch.h"
 #include "python/binding.h"
 
 namespace rushlight {
@@ -79,6 +80,8 @@ void forget_history(Tensor* tensor) {
   require(!tensor->base, "a view cannot be detached in place; use detach()");
   tensor->wants_grad = tensor->retains_grad = false;
   set_history(tensor, nullptr, 0);
+  tensor->tangents = nullptr;
+  if (tensor->inner) tensor->inner = tensor_from(ops::detach, TensorRef(tensor->inner));
 }
 
 Ref swap_saved_tensor_hooks(PyObject* pair) {

@@ -91,15 +91,24 @@ void bind_levels(PyObject* module) {
                       settable(
                           "size", [](Level* level) { return level->size; },
                           [](Level* level, int64_t size) { level->size = size; })}});
-  add_functions(module, {
-                            function("top_level", [](PyObject* values) { return top_level_among(values); }),
-                            function("any_transformed", [](PyObject* values) { return any_transformed(values); }),
-                            function("live_part", [](Tensor* tensor) { return live_part(tensor); }),
-                            function("is_batched", [](Tensor* tensor) { return is_batched(tensor); }),
-                            function(
-                                "is_differentiated", [](Tensor* tensor) { return is_differentiated(tensor); },
-                                "Whether autograd, or any transform, would follow a call with this tensor."),
-                        });
+  add_functions(
+      module,
+      {
+          function("top_level", [](PyObject* values) { return top_level_among(values); }),
+          function("any_transformed", [](PyObject* values) { return any_transformed(values); }),
+          function("live_part", [](Tensor* tensor) { return live_part(tensor); }),
+          function(
+              "all_samples",
+              [](Tensor* tensor) {
+                for (tensor = live_part(tensor); tensor->inner;) tensor = tensor->inner;
+                return tensor;
+              },
+              "What lies inside every transform's wrapper: under `vmap` the whole batch, which a check can read."),
+          function("is_batched", [](Tensor* tensor) { return is_batched(tensor); }),
+          function(
+              "is_differentiated", [](Tensor* tensor) { return is_differentiated(tensor); },
+              "Whether autograd, or any transform, would follow a call with this tensor."),
+      });
 }
 
 }  // namespace rushlight

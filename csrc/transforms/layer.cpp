@@ -189,6 +189,7 @@ Ref transform_layer(Call& call, Layers remaining) {
   }
   if (outlived) return call_again(call, [](Tensor* tensor) { return share(live_part(tensor)); });
   if (!level) return dispatch(call, remaining);
+  const journal::Span span(journal::kLayer, Layers(kTransforms));
   if (journal::first) call_method(level, "note");
   switch (level->kind) {
     case Level::kBatch: return batch_level(call, level);

@@ -46,7 +46,7 @@ def _watch(node: _core.Node, run: Callable[[], Gradients]) -> Gradients:
     try:
         results = run()
         for position, grad in enumerate(results if is_anomaly_check_nan_enabled() else ()):
-            if grad is not None and not grad.is_meta and grad.isnan().any():
+            if grad is not None and not grad.is_meta and _core.all_samples(grad).isnan().any():
                 raise RuntimeError(f"Function '{node.name()}' returned nan values in its {position}th output.")
     except Exception as error:
         origin = f"Error detected in {node.name()}, which this forward call made:\n" + "".join(

@@ -90,5 +90,5 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
         primal, tangent = unpack_dual(batch.unwrap(tensor))
         return UnpackedDualTensor(batch.wrap(primal), None if tangent is None else batch.wrap(tangent))
     with current.suspended():
-        dual = current.find(tensor) if not _core.is_inference_mode_enabled() else None
-    return UnpackedDualTensor(current.paired(tensor, None), dual.tangent if dual else None)
+        tangent = None if _core.is_inference_mode_enabled() else current.lend(tensor)
+    return UnpackedDualTensor(current.paired(tensor, None), tangent)

@@ -226,6 +226,15 @@ def _positional(
     forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], takes_ctx: bool
 ) -> tuple[Any, ...]:
     """Every argument of `forward`, defaults included, in order."""
+    code = getattr(forward, "__code__", None)
+    if (
+        code
+        and not kwargs
+        and not code.co_kwonlyargcount
+        and len(args) + takes_ctx == code.co_argcount
+        and not hasattr(forward, "__wrapped__")
+    ):
+        return args
     import inspect
 
     bound = inspect.signature(forward).bind(*[None] * takes_ctx, *args, **kwargs)

@@ -135,32 +135,36 @@ def _batched(level: Batch, function: type[Function], args: Args) -> Any:
             f"to be used with vmap, {function.__name__} needs either a vmap staticmethod or generate_vmap_rule = True, "
             f"but it {'has both' if has_rule else 'does not have vmap support'}"
         )
+
+    def generated(info: VmapInfo, in_dims: Args, *batches: Any) -> tuple[Any, Args]:
+        output = _Mapped.apply(_Plan(function, info, in_dims), *batches)
+        return output, _like(output, [0 if isinstance(each, Tensor) else None for each in results_in(output)])
+
+    return by_vmap_rule(level, function.__name__, function.vmap if has_rule else generated, args)
+
+
+def by_vmap_rule(level: Batch, name: str, rule: Callable[..., Any], args: Args) -> Any:
+    """Runs a user's `rule(info, in_dims, *batches)`, which returns `(output, out_dims)`."""
     leaves, spec = tree_flatten(args)
-    inner = spec.unflatten([_unwrapped(level, leaf) for leaf in leaves])
     in_dims = spec.unflatten([None if level.unwrap(leaf) is None else 0 for leaf in leaves])
-    info = VmapInfo(level.size, level.randomness)
-    given = {id(level.unwrap(leaf)): leaf for leaf in leaves if level.unwrap(leaf) is not None}
-
-    def wrap(result: Tensor) -> Tensor:
-        """An argument that comes back, as one that was written to must, stays itself."""
-        return given[id(result)] if id(result) in given else level.wrap(result)
-
     with level.set_aside():
-        if not has_rule:
-            return map_tensors(wrap, _Mapped.apply(_Plan(function, info, in_dims), *inner))
-        answer = function.vmap(info, in_dims, *inner)
+        batches = spec.unflatten([_unwrapped(level, leaf) for leaf in leaves])
+        answer = rule(VmapInfo(level.size, level.randomness), in_dims, *batches)
     if not isinstance(answer, tuple) or len(answer) != 2:
         raise RuntimeError(
-            f"{function.__name__}.vmap must have two returns, (output, out_dims), got {type(answer).__name__}"
+            f"the vmap rule of {name} must have two returns, (output, out_dims), got {type(answer).__name__}"
         )
     results, spec = tree_flatten(answer[0])
     dims = dims_of_leaves(answer[1], spec)
     if dims is None:
-        raise RuntimeError(
-            f"{function.__name__}.vmap returned out_dims {answer[1]!r}, incompatible with its output {spec}"
-        )
-    pairs = zip(results, dims, strict=True)
-    return spec.unflatten([each if dim is None else wrap(each.movedim(dim, 0) if dim else each) for each, dim in pairs])
+        raise RuntimeError(f"the vmap rule of {name} gave out_dims {answer[1]!r}, incompatible with its output {spec}")
+    # An argument that comes back, as one that was written to must, stays itself.
+    given = {id(level.unwrap(leaf)): leaf for leaf in leaves if level.unwrap(leaf) is not None}
+    for position, (result, dim) in enumerate(zip(results, dims, strict=True)):
+        if dim is not None:
+            is_given = not dim and id(result) in given
+            results[position] = given[id(result)] if is_given else level.wrap(result.movedim(dim, 0) if dim else result)
+    return spec.unflatten(results)
 
 
 class _Plan:

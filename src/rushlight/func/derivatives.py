@@ -48,7 +48,7 @@ class _Flattened:
             if not -len(args) <= number < len(args):
                 raise RuntimeError(f"{caller}(): got argnum={number}, but only {len(args)} positional inputs")
         self.positions = [number % len(args) for number in numbers]
-        if not numbers or len(set(self.positions)) < len(numbers):
+        if (args and not numbers) or len(set(self.positions)) < len(numbers):
             raise RuntimeError(f"{caller}(): argnums must be non-empty and unique, got {argnums}")
         chosen = tuple(args[at] for at in self.positions) if self.several else args[self.positions[0]]
         error = ValueError if caller in ("grad", "vjp", "jacrev") else RuntimeError
@@ -172,6 +172,8 @@ def jvp(func: Callable[..., Any], primals: Any, tangents: Any, *, strict: bool =
     outputs, found = jacobians.push_forward(flat, flat.inputs, directions)
     if strict and any(each is None for each in found):
         raise RuntimeError("jvp(): an output is independent of the inputs, which strict=True does not allow")
+    # Inside the level a tangent may be another's, or a broadcast one, but the caller may write to these.
+    found = [each if each is None else each.clone(memory_format=_core.contiguous_format) for each in found]
     pair = flat.output_spec.unflatten(outputs), flat.output_spec.unflatten(_filled(found, outputs))
     return (*pair, flat.aux) if has_aux else pair
 

@@ -10,6 +10,7 @@ from rushlight.library.custom_ops import (
     register_autograd,
     register_fake,
     register_kernel,
+    register_vmap,
 )
 from rushlight.library.libraries import Library, define, impl
 from rushlight.library.schemas import infer_schema

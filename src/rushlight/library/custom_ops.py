@@ -8,8 +8,10 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from rushlight import _core
 from rushlight.declare import DType, Tensor
 from rushlight.interception.namespaces import OpOverload, OpOverloadPacket
+from rushlight.library import recording
 from rushlight.library.definitions import ANY_DEVICE, DEFINITIONS, Definition, kernels_of
 from rushlight.library.schemas import Schema, infer_schema
 from rushlight.utils import _pytree as pytree
@@ -96,15 +98,27 @@ def register_autograd(
     def differentiable(*args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values())
 
-        def forward(ctx: Any) -> Any:
-            output = definition.below_autograd(values)
+        def prepare(ctx: Any, given: tuple[Any, ...], output: Any) -> Any:
             if setup_context:
-                setup_context(ctx=ctx, inputs=args, output=output, **{"keyword_only_inputs": kwargs} if kwargs else {})
+                keywords = {"keyword_only_inputs": kwargs} if kwargs else {}
+                setup_context(ctx=ctx, inputs=given[: len(args)], output=output, **keywords)
             return output
 
-        return definition.record(values, forward, backward)
+        if _core.any_transformed(values):
+            return recording.record_under_transforms(
+                definition.name, values, definition.below_autograd, prepare, backward
+            )
+        return definition.record(values, lambda ctx: prepare(ctx, values, definition.below_autograd(values)), backward)
 
     _register(op, ["autograd"], differentiable, lib)
+
+
+def register_vmap(op: Any, func: Any = None, /, *, lib: Library | None = None) -> Any:
+    """Gives an operator a batching rule, like a Function's `vmap`, in place of the loop. Also a decorator."""
+    if func is None:
+        return functools.partial(register_vmap, op, lib=lib)
+    _definition(op).batch_by(func)
+    return func
 
 
 def register_autocast(op: Any, device_type: str, cast_inputs: DType, /, *, lib: Library | None = None) -> None:
@@ -150,6 +164,10 @@ class CustomOpDef:
     def register_autograd(self, backward: Callable[..., Any], /, *, setup_context: Any = None) -> None:
         """As `library.register_autograd`."""
         register_autograd(self, backward, setup_context=setup_context)
+
+    def register_vmap(self, func: Any = None) -> Any:
+        """As `library.register_vmap`."""
+        return register_vmap(self, func)
 
     def register_autocast(self, device_type: str, cast_inputs: DType) -> None:
         """As `library.register_autocast`."""

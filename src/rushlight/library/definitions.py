@@ -116,12 +116,15 @@ class Definition:
         if DECOMPOSITION in self.kernels and not self.kernels.keys() & {device, ANY_DEVICE}:
             return self._apply(self.kernels[DECOMPOSITION], values)
         records = _core.is_grad_enabled() and not (off & layers.AUTOGRAD or _core.is_inference_mode_enabled())
-        if not (records and any(tensor.requires_grad for tensor in tensors)):
+        transformed = _core.any_transformed(values) and any(map(_core.is_differentiated, tensors))
+        if not (transformed or (records and any(tensor.requires_grad for tensor in tensors))):
             return self.below_autograd(values)
         if differentiable := self.kernels.get(f"autograd{device}") or self.kernels.get("autograd"):
             return self._apply(differentiable, values)
         if self.strict or self.schema.mutated:
             return self._without_derivative(values, lambda: self.below_autograd(values))
+        if transformed:
+            return self._apply(self._kernel_for(device), values)
         # Autograd follows the kernel's own operators, as far as they go.
         return pytree.tree_map_only(
             lambda leaf: isinstance(leaf, Tensor) and not leaf.requires_grad,
@@ -171,7 +174,21 @@ class Definition:
         def backward(ctx: Any, *grads: Any) -> Any:
             raise RuntimeError(f"cannot differentiate {self.name}: give it a derivative with register_autograd")
 
+        if _core.any_transformed(values):
+            return recording.record_under_transforms(self.name, values, self.below_autograd, lambda *_: None, backward)
         return self.record(values, lambda ctx: compute(), backward)
+
+    def batch_by(self, rule: Callable[..., Any]) -> None:
+        """Makes `rule(info, in_dims, *args, **kwargs)` what `vmap` runs in place of a loop."""
+        from rushlight.autograd.function_levels import by_vmap_rule
+        from rushlight.transforms import Batch
+
+        def given_values(info: Any, in_dims: tuple[Any, ...], *values: Any) -> Any:
+            return self._apply(functools.partial(rule, info, in_dims[: self.schema.positional_count]), values)
+
+        Batch.rules[self._primitive.operator] = lambda level, _, args, __: by_vmap_rule(
+            level, self.name, given_values, args
+        )
 
     def record(self, values: Any, forward: Callable[[Any], Any], backward: Callable[..., Any]) -> Any:
         """Makes `backward` the derivative of `forward(ctx)`."""

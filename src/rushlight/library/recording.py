@@ -38,6 +38,20 @@ def record(function: type[Recorded], inputs: Sequence[Any], forward: Any, backwa
     return function.apply(*inputs, forward, lambda ctx, *grads: _one_each(ctx, backward(ctx, *grads)))
 
 
+def record_under_transforms(name: str, values: Sequence[Any], forward: Any, setup_context: Any, backward: Any) -> Any:
+    """As `record`, for levels, each of which runs `forward(values)` and `setup_context(ctx, values, output)` anew."""
+    if any(map(_holds_tensors, values)):
+        raise NotImplementedError(f"{name} takes a list of tensors, so function transforms cannot differentiate it")
+    methods = {
+        "forward": staticmethod(lambda *given: forward(given)),
+        "setup_context": staticmethod(setup_context),
+        "backward": staticmethod(lambda ctx, *grads: _one_each(ctx, backward(ctx, *grads))),
+        "generate_vmap_rule": True,
+    }
+    function: Any = type(name, (Function,), methods)
+    return function.apply(*values)
+
+
 def _holds_tensors(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value)
 

@@ -21,8 +21,8 @@ def _chunked_grads(
     rows: int,
     needs: tuple[bool, ...],
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-    input_grads, bias_grad = [], matrix.new_zeros(matrix.shape[0])
-    matrix_grad = matrix.new_zeros(matrix.shape) if needs[1] else None
+    input_grads, bias_grad = [], grad.new_zeros(matrix.shape[0], dtype=matrix.dtype)
+    matrix_grad = bias_grad.new_zeros(matrix.shape) if needs[1] else None
     for part, features, classes in zip(grad.split(rows), input.split(rows), target.split(rows), strict=True):
         logits = ops.linear(features, matrix, bias)
         slopes = ops.class_loss_backward(part, logits, classes, weight, ignore_index, True, "none")

@@ -61,22 +61,15 @@ def assign_to_view(view: Tensor, value: Any) -> None:
     view.copy_(value)
 
 
-def readable_part(tensor: Tensor) -> Tensor:
-    """The tensor inside the wrappers of function transforms. A batched one is as a rule refused."""
-    if _core.is_batched(tensor := _core.live_part(tensor)):
-        from rushlight.transforms.batching import shared_value
-
-        return shared_value(tensor)
-    return tensor if tensor._level is None else readable_part(tensor._inner)
-
-
 @supply
 def readable(tensor: Tensor) -> Tensor:
     """A CPU tensor of a built-in dtype, without bits, that has the same values."""
     if tensor.is_meta:
         raise NotImplementedError("a meta tensor has no data to read")
     if tensor._level is not None:
-        return readable_part(tensor)
+        from rushlight.transforms.batching import shared_value
+
+        return shared_value(tensor) if _core.is_batched(tensor) else _core.all_samples(tensor)
     if tensor.layout is not _core.strided and tensor.numel() == 1:
         return tensor.to_dense()
     require_strided(tensor)

@@ -36,7 +36,11 @@ class _Protocols:
             return format_tensor(self, tensor_contents)
 
     def __format__(self: Any, format_spec: str) -> str:
-        if self.ndim == 0 and not self.is_meta and (format_spec or type(self) is Tensor):
+        if (
+            self.ndim == 0
+            and not self.is_meta
+            and (format_spec or (type(self) is Tensor and not _core.is_batched(self)))
+        ):
             return format(self.item(), format_spec)
         return object.__format__(self, format_spec)
 

@@ -34,7 +34,7 @@ def _require_fit(destination: Tensor, ndim: int) -> None:
         raise RuntimeError(f"a result of {ndim} dimensions does not fit in place into shape {list(destination.shape)}")
 
 
-@batches_by_signature("[pointwise] special_* igamma igammac higher_polygamma")
+@batches_by_signature("[pointwise] special_* igamma igammac higher_polygamma gcd lcm nextafter")
 def _pointwise(declaration: Declaration) -> Rule:
     """The core passes a formula's call on by itself if the operands line up already."""
     parameters = declaration.signature().parameters

@@ -129,9 +129,7 @@ def refuse_read(tensor: Tensor) -> Refusal:
 
 def shared_value(tensor: Tensor) -> Tensor:
     """What a batched tensor is to code that reads it. A composite may, if all the samples agree."""
-    whole, count = tensor, len(batch_levels(tensor))
-    while whole._level is not None:
-        whole = whole._inner
+    whole, count = _core.all_samples(tensor), len(batch_levels(tensor))
     if _running.reads_shared_values and whole.shape[:count].numel():
         first = whole.detach()[(0,) * count]
         if (whole == first).all():

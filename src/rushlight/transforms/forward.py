@@ -14,6 +14,8 @@ from rushlight.declare import Tensor, ops
 from rushlight.operators.view_history import end_of
 from rushlight.transforms.levels import FORWARD, Level, Rules, batch_levels
 
+_FEW_DUALS = 1024  # beyond which the list of them is cleared of the dead now and then
+
 
 class Dual:
     """A tensor's tangent at one level; None stands for zeros."""
@@ -46,6 +48,7 @@ class Forward(Level):
 
     def __init__(self) -> None:
         self._duals: list[weakref.ref[Dual]] = []
+        self._room = _FEW_DUALS
 
     def __enter__(self) -> Forward:
         return self
@@ -63,6 +66,9 @@ class Forward(Level):
         return _Suspension(self)
 
     def attach(self, tensor: Tensor, dual: Dual) -> Dual:
+        if len(self._duals) > self._room:
+            self._duals = [reference for reference in self._duals if reference() is not None]
+            self._room = 2 * len(self._duals) + _FEW_DUALS
         self._duals.append(weakref.ref(dual))
         self.set_dual(tensor, dual)
         return dual
@@ -96,6 +102,18 @@ class Forward(Level):
         if dual is None or dual.tangent is None:
             return None
         return dual.tangent.clone() if (dual.whole or dual).is_own else dual.tangent
+
+    def lend(self, tensor: Tensor) -> Tensor | None:
+        """The tangent for a user to keep: laid out as the tensor, shared only with its views, and written with it."""
+        dual = self.find(tensor)
+        if dual is None or dual.tangent is None:
+            return None
+        whole, base = (dual.whole, dual.base) if dual.whole else (dual, tensor)
+        if not whole.is_own and not _core.may_overlap_itself(base.shape, base.stride()):
+            _lay_out(whole, base, None)
+            self.find(tensor)
+        whole.is_lent = whole.is_own
+        return dual.tangent
 
     def write(self, tensor: Tensor, tangent: Tensor | None) -> None:
         """Gives a new tangent to a tensor that has been written to."""

@@ -34,7 +34,6 @@ _PRODUCTS: dict[str, tuple[int, int, int | None]] = {
     **dict.fromkeys(("addmm", "baddbmm"), (1, 2, 0)),
 }
 _SYMMETRIC = {"softmax"}  # like a formula, it has a Jacobian that is its own transpose
-_STRIDED = {"as_strided", "view.dtype"}  # views that would show other elements of a tangent with other strides
 
 
 def _fact(kind: int, value: Any) -> Any:
@@ -78,6 +77,16 @@ class _Derivative:
         answer = self._function(*values)
         return answer if self._joint else (answer,)
 
+    def with_tangents(self, grads: Any, args: Args, results: Any, tangents: dict[int, Any]) -> list[tuple[Any, Any]]:
+        """The gradient and the tangent of each tensor among the targets that has both."""
+        if tangents.keys().isdisjoint(self.targets):
+            return []
+        pairs: list[tuple[Any, Any]] = []
+        for at, answer in zip(self.targets, self(grads, args, results, tangents), strict=True):
+            if at in tangents and answer is not None:
+                pairs += zip(answer, tangents[at], strict=True) if type(args[at]) is tuple else [(answer, tangents[at])]
+        return [(grad, tangent) for grad, tangent in pairs if grad is not None and tangent is not None]
+
 
 def _fitted(tangent: Tensor, like: Tensor) -> Tensor:
     if tangent.dtype is not like.dtype:
@@ -93,24 +102,12 @@ def _by_transposing(declaration: Declaration) -> Push:
 
     def push(args: Args, tangents: dict[int, Any], results: tuple[Any, ...]) -> list[Tensor | None]:
         varied = [i for i, result in enumerate(results) if is_inexact(result) and plan.differentiable_results >> i & 1]
-        outputs, seeds = [], []
         with Reverse([ops.zeros_like(results[i]) for i in varied]) as level:
             leaves = dict(zip(varied, level.leaves, strict=True))
-            grads = [leaves.get(i) for i in range(len(results))]
-            for derivative in declared:
-                if tangents.keys().isdisjoint(derivative.targets):
-                    continue
-                for at, answer in zip(derivative.targets, derivative(grads, args, results, tangents), strict=True):
-                    if at in tangents and answer is not None:
-                        listed = isinstance(args[at], tuple)
-                        for grad, tangent in (
-                            zip(answer, tangents[at], strict=True) if listed else [(answer, tangents[at])]
-                        ):
-                            if grad is not None and tangent is not None:
-                                outputs.append(grad)
-                                seeds.append(tangent)
-            pull_back = level.trace(outputs)
-        found = pull_back(list(map(_fitted, seeds, outputs)), False, level.records_outside)
+            weights = [leaves.get(i) for i in range(len(results))]
+            pairs = [pair for each in declared for pair in each.with_tangents(weights, args, results, tangents)]
+            pull_back = level.trace([grad for grad, _ in pairs])
+        found = pull_back([_fitted(tangent, grad) for grad, tangent in pairs], False, level.records_outside)
         by_position = dict(zip(varied, found, strict=True))
         return [by_position.get(i) for i in range(len(results))]
 
@@ -182,7 +179,8 @@ def _log_softmax(args: Args, tangents: dict[int, Any], results: tuple[Any, ...])
 
 def _view_rule(declaration: Declaration) -> Rule:
     name = own_name(declaration)
-    in_general = _by_transposing(declaration) if name in _STRIDED or not name else None
+    # A view that goes by strides, as a user's may, would show other elements of a tangent that has other strides.
+    in_general = _by_transposing(declaration) if name in ("as_strided", "") else None
 
     def rule(level: Forward, operator: _core.Operator, args: Args, in_place: bool) -> Any:
         input = args[0]
