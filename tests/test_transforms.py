@@ -491,6 +491,8 @@ def test_checks_of_values_see_every_sample():
     x = rushlight.tensor([1.0, -1.0])
     with pytest.raises(ValueError, match="scale"):
         vmap(lambda scale: rushlight.distributions.Normal(0.0, scale).mean)(x)
+    with pytest.raises(rushlight.linalg.LinAlgError, match="batch element 1"):
+        vmap(func.jacrev(rushlight.linalg.cholesky))(x.view(2, 1, 1))
     with warnings.catch_warnings(action="ignore"), rushlight.autograd.detect_anomaly():
         assert vmap(func.grad(Tensor.sqrt))(x.abs()).tolist() == [0.5, 0.5]
         with pytest.raises(RuntimeError, match="nan"):

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import rushlight
 from rushlight import Size, Tensor
+from rushlight._core import all_samples
 from rushlight.distributions import constraints
 from rushlight.distributions.utils import lazy_property
 
@@ -137,7 +138,7 @@ class Distribution:
 
     def _require(self, constraint: constraints.Constraint, name: str, value: Tensor) -> None:
         holds = rushlight.as_tensor(constraint.check(value))
-        if not holds.is_meta and not holds.all():
+        if not holds.is_meta and not all_samples(holds).all():
             raise ValueError(f"expected {name} of {type(self).__name__} to satisfy {constraint}, got {value}")
 
     def _validate_sample(self, value: Tensor) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight import Tensor
+from rushlight._core import all_samples
 from rushlight.distributions._cross_entropies import (
     SCALAR_PAIRS,
     UNCONTAINED_PAIRS,
@@ -108,7 +109,7 @@ for _pair in itertools.product((MultivariateNormal, LowRankMultivariateNormal), 
 
 @register_kl(Binomial, Binomial)
 def _between_binomials(p: Binomial, q: Binomial) -> Tensor:
-    if (p.total_count < q.total_count).any():
+    if all_samples(p.total_count < q.total_count).any():
         raise NotImplementedError("the divergence to a Binomial of more trials has no closed form")
     return (p.total_count * _between_trials(p, q)).masked_fill(p.total_count > q.total_count, math.inf)
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 import rushlight
 from rushlight import Tensor
+from rushlight._core import all_samples
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import broadcast_all
@@ -34,7 +35,7 @@ class VonMises(Distribution):
         excess = half + half.square() / (1 + (1 + half.square()).sqrt())  # their r - 1, which must not round to zero
         angles = kappa.new_empty(self._extended_shape(sample_shape))
         waiting = rushlight.ones_like(angles, dtype=rushlight.bool)
-        while not waiting.is_meta and waiting.any():
+        while not waiting.is_meta and all_samples(waiting).any():
             turn, test, side = kappa.new_empty(3, *angles.shape).uniform_()
             rest = 2 * (math.pi / 2 * turn).cos().square()  # their 1 + z
             drop = (2 - rest) / (1 + rest / excess)  # 1 - cos(angle)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import rushlight
 from rushlight import Tensor
+from rushlight._core import all_samples
 from rushlight.declare import ops
 from rushlight.distributions import constraints
 from rushlight.distributions._parameters import Covariances
@@ -66,7 +67,7 @@ class Wishart(Covariances, ExponentialFamily):
         draws = self._draw(sample_shape)
         for _ in range(10 if max_try_correction is None else max_try_correction):
             sound = self.support.check(draws)
-            if sound.is_meta or sound.all():
+            if sound.is_meta or all_samples(sound).all():
                 break
             draws = rushlight.where(sound[..., None, None], draws, self._draw(sample_shape))
         return draws

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core import all_samples
 from rushlight.declare import DType, Tensor, broadcast_shapes, ops, output
 from rushlight.declare.errors import LinAlgError
 from rushlight.operators._host import in_numpy, store_array
@@ -42,6 +43,7 @@ def check_system(matrix: Tensor, sides: Tensor, left: bool = True) -> None:
 
 def check_info(info: Tensor, problem: str) -> None:
     """Raises for the first matrix whose `info` is not zero. That number fills the braces of `problem`."""
+    info = all_samples(info)
     if not info.is_meta and info.any():
         position = int(info.flatten().nonzero()[0])
         where = f"(batch element {position}) " if info.ndim else ""
