@@ -68,12 +68,20 @@ Ref Journal::read(std::deque<Word>& words) {
   if (word.type == Word::kInteger) return py_int(word.number);
   if (word.type == Word::kObject) return Ref::adopt(word.object);
   if (word.type == Word::kText) return own(PyUnicode_InternFromString(word.text));
-  const Ref items = tuple_of(word.number, [&](int64_t) { return read(words); });
-  return word.type == Word::kTuple ? items : own(PySequence_List(items));
+  Ref group = own(word.type == Word::kTuple ? PyTuple_New(word.number) : PyList_New(word.number));
+  for (int64_t i = 0; i < word.number; ++i) PySequence_Fast_ITEMS(group.get())[i] = read(words).release();
+  PyObject_GC_UnTrack(group);  // no cycle runs through an entry
+  return group;
 }
 
 Ref Journal::take() {
-  // Making objects can run finalisers, which may write to this journal or close it.
+  // The collector would go over the new tuples again and again, and might run a finaliser that closes this journal.
+  struct NoCollection {
+    ~NoCollection() {
+      if (was_on) PyGC_Enable();
+    }
+    bool was_on = PyGC_Disable();
+  } pause;
   std::deque<Word> words = std::exchange(words_, {});
   const Ref entries = own(PyList_New(0));
   while (!words.empty()) check_status(PyList_Append(entries, read(words)));

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rushlight import _core
+from rushlight.cuda import availability
+from rushlight.cuda.devices import load_backend
 from rushlight.declare import journal, kernel_table, ops
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import placements
@@ -171,6 +173,8 @@ def _entry(declaration: Declaration) -> str:
 
 def _declarations() -> list[Declaration]:
     importlib.import_module("rushlight.sparse")  # which fills its layouts' cells
+    if availability.is_available():
+        load_backend()
     return sorted([*DECLARATIONS, *GUESTS.values()], key=lambda declaration: declaration.base_name)
 
 

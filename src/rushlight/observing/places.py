@@ -6,14 +6,15 @@ import linecache
 import os
 import sys
 import weakref
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from rushlight import _core
 from rushlight.declare import journal
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_MOST_FRAMES = 100
+_NOT_THE_PROGRAM = PACKAGE, "<frozen "
+_MOST_FRAMES, _MOST_SITES = 100, 10_000
 
 
 class Site(NamedTuple):
@@ -61,20 +62,30 @@ class Locator:
 
     def __init__(self) -> None:
         self._names: dict[int, tuple[str, weakref.ref[Any]]] = {}
+        self._sites: dict[tuple[int, int], tuple[Site, CodeType]] = {}
 
     def place_of(self, frame: FrameType | None) -> Place:
-        callers = _module_callers()
+        callers, sites = _module_callers(), self._sites
         stack: list[Site] = []
         modules: list[Any] = []
         while frame:
             code = frame.f_code
-            if id(code) in callers:
+            if not code.co_filename.startswith(_NOT_THE_PROGRAM):
+                known = sites.get(key := (id(code), frame.f_lasti))
+                stack.append(known[0] if known else self._site(frame, key))
+            elif id(code) in callers:
                 module = frame.f_locals.get(callers[id(code)])
-                modules += [module] * (module is not None and not (modules and modules[-1] is module))
-            elif len(stack) < _MOST_FRAMES and not code.co_filename.startswith((PACKAGE, "<frozen ")):
-                stack.append(Site(code.co_filename, frame.f_lineno or 0, code.co_name))
+                if module is not None and not (modules and modules[-1] is module):
+                    modules.append(module)
             frame = frame.f_back
-        return Place(tuple(reversed(stack)), tuple(map(self._name, reversed(modules))))
+        return Place(tuple(stack[_MOST_FRAMES - 1 :: -1]), tuple(map(self._name, reversed(modules))))
+
+    def _site(self, frame: FrameType, key: tuple[int, int]) -> Site:
+        if len(self._sites) > _MOST_SITES:
+            self._sites.clear()
+        code = frame.f_code
+        self._sites[key] = Site(code.co_filename, frame.f_lineno or 0, code.co_name), code  # which keeps its `id`
+        return self._sites[key][0]
 
     def _name(self, module: Any) -> str:
         names = self._names
