@@ -2,6 +2,6 @@
 
 from rushlight.explaining.explanation import Explanation, explain
 from rushlight.explaining.markup import Picture
-from rushlight.explaining.windows import windows
+from rushlight.explaining.storages import windows
 
 __all__ = ["Explanation", "Picture", "explain", "windows"]

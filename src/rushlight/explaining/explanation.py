@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TextIO
 
 from rushlight import _core
-from rushlight.explaining import charts, data, graphs, outline, report, sources, windows
+from rushlight.explaining import charts, data, graphs, outline, report, sources, storages
 from rushlight.explaining.digest import Digest, OperatorTotal, SavedTotal
 from rushlight.explaining.markup import Picture, tag
 from rushlight.explaining.memory import Ledger
@@ -104,7 +104,7 @@ class Explanation:
         for block, views in self.digest.views.items():
             alike.setdefault(frozenset(tensor.strides[-2:] for _, tensor in views.values()), (block, views))
         chosen = [alike[key] for key in sorted(alike, key=len, reverse=True)[:_MOST_STORAGES]]
-        return windows.draw([(block.describe(), list(views.values())) for block, views in chosen])
+        return storages.draw([(block.describe(), list(views.values())) for block, views in chosen])
 
     def html(self) -> str:
         """The report: one page, which loads nothing and runs no script."""

@@ -12,8 +12,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rushlight import _core
-from rushlight.cuda import availability
+from rushlight import _core, cuda
 from rushlight.cuda.devices import load_backend
 from rushlight.declare import journal, kernel_table, ops
 from rushlight.declare.declaration import Declaration
@@ -173,7 +172,7 @@ def _entry(declaration: Declaration) -> str:
 
 def _declarations() -> list[Declaration]:
     importlib.import_module("rushlight.sparse")  # which fills its layouts' cells
-    if availability.is_available():
+    if cuda.is_available():
         load_backend()
     return sorted([*DECLARATIONS, *GUESTS.values()], key=lambda declaration: declaration.base_name)
 
