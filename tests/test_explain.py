@@ -142,6 +142,16 @@ def test_layers_are_shown_in_order_with_what_they_did():
         assert names(explain(rushlight.mm, a, a), "layer") == []
 
 
+def test_transforms_and_layouts_show_and_their_tensors_are_not_taken_for_views():
+    x = rushlight.ones(2, 3)
+    mapped = explain(rushlight.vmap(rushlight.sin), x)
+    assert "vmap" in mapped.tree() and mapped.tree().count("─ transforms") == 1
+    assert [call.effect for call in mapped.events if call.name == "sin"] == [""]
+    assert "jvp" in explain(rushlight.func.jvp, rushlight.sin, (x,), (x,)).tree()
+    sparse = explain(rushlight.matmul, x.to_sparse(), x.t()).tree()
+    assert "matmul(float32[2, 3] sparse_coo, " in sparse and "─ layouts" in sparse
+
+
 def test_the_backward_pass_and_a_custom_function():
     class Cube(rushlight.autograd.Function):
         @staticmethod

@@ -14,6 +14,7 @@ namespace {
 PyObject* call_from_python(PyObject* kernel, PyObject* const* args, size_t count, PyObject* keywords) {
   return guarded([&] {
     require<ErrorKind::Type>(!keywords, "a kernel takes no keyword arguments");
+    if (journal::first && !thread_state.in_rule()) journal::attend();
     static_cast<Kernel*>(kernel)->call({args, static_cast<size_t>(PyVectorcall_NARGS(count))});
     return none();
   });

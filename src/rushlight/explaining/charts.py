@@ -22,9 +22,9 @@ def _ticks(most: int) -> Iterator[int]:
 
 def holder_cells(holder: Holder) -> list[str]:
     """Its bytes, why it is held, what it is, and what allocated it."""
-    what = wording.counted(holder.count, "block") + (
-        f", {'such as ' * (holder.count > 1)}{holder.name}" * bool(holder.name)
-    )
+    example = f"one {holder.name}" if holder.name.startswith("in ") else f"such as {holder.name}"
+    what = f"{holder.count:,} blocks, {example}" if holder.count > 1 else holder.name
+    what = what if holder.name else wording.counted(holder.count, "block")
     why = f"saved by {holder.saver}" if holder.saver else holder.role
     return [wording.size(holder.nbytes), why, what, holder.maker]
 

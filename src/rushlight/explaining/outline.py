@@ -70,7 +70,8 @@ def cell_text(facts: Mapping[str, Any], threads: int = 0) -> str:
 
 
 def saved_text(saved: Saved) -> str:
-    return f"{saved.name} {saved.tensor} ({'packed by a hook' if saved.packed else size(saved.tensor.nbytes)})"
+    held = "held in its parts" if saved.tensor.is_hollow else size(saved.tensor.nbytes)
+    return f"{saved.name} {saved.tensor} ({'packed by a hook' if saved.packed else held})"
 
 
 def _recorded(node: GraphNode) -> Line:
@@ -120,9 +121,15 @@ def _by_line(events: Sequence[Event], known: tuple[Site, ...]) -> Iterator[tuple
     return nest([(event, news(event)) for event in events], 0)
 
 
+def _only_passed_on(layer: Event) -> bool:
+    """Whether a layer let the call through to what is below it, and did nothing else."""
+    below = all(child.kind in ("layer", "kernel") for child in layer.children)
+    return below and bool(layer.children or layer.memory) and not (layer.notes or layer.facts)
+
+
 def _lines_of(event: Event) -> Iterator[tuple[int, Line]]:
     """Most events are one line. Autograd, and the rest of a call after a layer, add their lines to those around."""
-    if event.resumed or (event.kind == "layer" and event.name == "autograd"):
+    if event.resumed or (event.kind == "layer" and (event.name == "autograd" or _only_passed_on(event))):
         yield from ((event.start, line) for line in _inside(event))
     else:
         line = {"call": _call, "layer": _layer, "kernel": _kernel, "node": _node}.get(event.kind, _region)(event)

@@ -16,7 +16,7 @@ from rushlight.observing.wording import counted, duration, printable, size
 if TYPE_CHECKING:
     from rushlight.explaining.explanation import Explanation
 
-_ROWS, _MOST_ROWS, _MOST_EXCERPTS, _OPEN_LINES = 10, 200, 300, 150
+_ROWS, _MOST_ROWS, _MOST_EXCERPTS, _OPEN_LINES = 8, 200, 300, 150
 _SHARES = {
     "Python": (BLUE, "your program, modules, optimizers and derivatives"),
     "dispatch": (PURPLE, "layers, rules, allocation and the autograd engine"),
@@ -25,18 +25,18 @@ _SHARES = {
 }
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]], visible: int = _ROWS) -> Markup:
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
     """A title that starts with `>` is over numbers. Rows beyond the first few appear when a box is ticked."""
     kinds = [".number" if title.startswith(">") else "" for title in header]
     head = tag("tr", (tag(f"th{kind}", title.lstrip(">")) for kind, title in zip(kinds, header, strict=True)))
     body = [
         tag(
-            "tr" if at < visible else "tr.extra",
+            "tr" if at < _ROWS else "tr.extra",
             (tag(f"td{kind}", cell) for kind, cell in zip(kinds, row, strict=True)),
         )
         for at, row in enumerate(rows)
     ]
-    more = len(body) > visible and tag("label.more", Markup('<input type="checkbox">'), f" show all {len(body)}")
+    more = len(body) > _ROWS and tag("label.more", Markup('<input type="checkbox">'), f" show all {len(body)}")
     return tag("div.table", tag("table", head, body), more)
 
 
@@ -118,8 +118,9 @@ class _Report:
         for holder in timeline.holders[:1]:
             nbytes, why, _, maker = charts.holder_cells(holder)
             headline = size(timeline.peak.total), tag("small", " in a training step" if ledger.step else "")
-            rows = ("Most is", f"{nbytes}, {why}"), ("Made at", _line(holder.site, f"by {maker}"))
-            yield card("Peak of memory", "#memory", headline, *rows)
+            rows = ("Largest", f"{nbytes}, {why}"), ("Made at", _line(holder.site, f"by {maker}"))
+            whole = timeline.peak.total < ledger.run.peak.total and f"{size(ledger.run.peak.total)} at its peak"
+            yield card("Peak of memory", "#memory", headline, *rows, ("The run", whole))
 
     def shares(self) -> Markup:
         times = {name: time for name, time in self.digest.shares.items() if time}
@@ -179,7 +180,7 @@ class _Report:
             nbytes, why, what, maker = charts.holder_cells(holder)
             bar = _bar(holder.nbytes, timeline.holders[0].nbytes, charts.COLOURS[holder.role])
             rows.append([nbytes, bar, (why, tag("div.faint", what)), _line(holder.site, f"by {maker}")])
-        return _table([">At the peak", "", "Held as", "Allocated at"], rows, 8)
+        return _table([">At the peak", "", "Held as", "Allocated at"], rows)
 
     def memory(self) -> Iterator[Any]:
         run, step = self.digest.ledger.run, self.digest.ledger.step
@@ -197,7 +198,7 @@ class _Report:
             tensor, name = total.saved.tensor, total.saved.block.name
             whole = tensor.storage_bytes > tensor.nbytes and f"a view that keeps {size(tensor.storage_bytes)} alive"
             what = tag("code", str(tensor)), tag("div.faint", name or whole)
-            saver = tag("code", total.node), f" as {total.saved.name}"
+            saver = tag("code", total.node), tag("div.faint", f"as its {total.saved.name}")
             bar = _bar(tensor.nbytes, totals[0].saved.tensor.nbytes)
             return [
                 size(tensor.nbytes),
@@ -210,7 +211,7 @@ class _Report:
 
         if totals := self.explanation.saved[:_MOST_ROWS]:
             yield "The largest tensors that the forward pass kept for the backward pass."
-            yield _table([">Bytes", "", "Tensor", "Saved by", ">Times", "Line"], map(row, totals), 8)
+            yield _table([">Bytes", "", "Tensor", "Saved by", ">Times", "Line"], map(row, totals))
 
     def graph(self) -> Iterator[Any]:
         if not (nodes := self.explanation.nodes):

@@ -32,6 +32,11 @@ class TensorFacts(NamedTuple):
         return math.prod(self.shape)
 
     @property
+    def is_hollow(self) -> bool:
+        """Whether its elements lie in other tensors, as a sparse tensor's, a wrapper's or a transform's do."""
+        return not self.storage_bytes and self.numel > 0
+
+    @property
     def nbytes(self) -> int:
         """Its elements' bytes, or its storage's if elements repeat."""
         return min(self.numel * self.dtype.itemsize, self.storage_bytes)
@@ -182,13 +187,16 @@ class Event:
     @property
     def shares_storage(self) -> bool:
         """Whether it has results, and all lie in its arguments' storages."""
-        results = {tensor.storage for tensor in tensors_in(self.result)}
+        results = {None if tensor.is_hollow else tensor.storage for tensor in tensors_in(self.result)}
         return bool(results) and results <= {tensor.storage for tensor in tensors_in(self.arguments)}
 
     @property
     def effect(self) -> str:
-        """Where a call's result lies: "in place", "out", a "view" of an argument, a "copy" of one, or "new"."""
-        if self.form != PLAIN or not any(tensors_in(self.result)):
+        """Where a call's result lies: "in place", "out", a "view" of an argument, a "copy" of one, or "new".
+
+        It is empty if the result is no tensor, or has no storage to tell by.
+        """
+        if self.form != PLAIN or all(tensor.is_hollow for tensor in tensors_in(self.result)):
             return {IN_PLACE: "in place", WITH_OUT: "out"}.get(self.form, "")
         if self.shares_storage:
             return "view"
