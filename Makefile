@@ -31,6 +31,8 @@ bench: build .venv/has-clients
 	$(BIN)/python benchmarks/compiled.py models
 	$(BIN)/python benchmarks/footprint.py
 	$(BIN)/python benchmarks/page_faults.py
+	$(BIN)/python benchmarks/sizes.py --chart docs/add.svg
+	$(BIN)/python benchmarks/profiling.py
 
 lint: build .venv/has-lint
 	ruff check .

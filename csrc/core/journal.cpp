@@ -89,7 +89,8 @@ Ref Journal::take() {
 }
 
 void Journal::attend() {
-  if (attending || words_.size() < patience) return;
+  // Python code could give the GIL away while it serves as a lock.
+  if (attending || words_.size() < patience || thread_state.keeps_gil) return;
   struct Pause {
     ~Pause() {
       Journal* journal = current();  // the reader may have closed it

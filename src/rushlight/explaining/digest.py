@@ -89,7 +89,7 @@ class Digest(Reader):
         return True
 
     def keeps_detail(self) -> bool:
-        if self._room <= 0 or not self.is_in_tree or (not self.stack and self._room <= self.limit // 2):
+        if self._room <= 0 or not self.running.kept or (not self.stack and self._room <= self.limit // 2):
             return False
         self._room -= 1
         return True

@@ -109,8 +109,9 @@ class Ledger:
         self._changed(time)
 
     def free(self, time: int, block: Block) -> None:
-        self._withdraw(block, self._tenures.pop(block))
-        self._changed(time)
+        if tenure := self._tenures.pop(block, None):  # Ctrl-C may have cut its allocation short
+            self._withdraw(block, tenure)
+            self._changed(time)
 
     def update(self, time: int, block: Block, role: str = "", saver: str = "", savers: int = 0) -> None:
         """Gives a block a lasting role, or counts a node that has saved it or let it go."""

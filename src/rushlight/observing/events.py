@@ -143,6 +143,8 @@ class Event:
     start: int
     place: Place | None = None
     call: Event | None = None  # the innermost call around it
+    serial: int = 0  # of its span in the journal
+    kept: bool = True  # in the tree
     duration: int = 0
     nested: int = 0  # the part of that in other events
     in_calls: int = 0  # the part in other calls

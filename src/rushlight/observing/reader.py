@@ -49,8 +49,6 @@ class Reader:
         self.shares = dict.fromkeys(SHARES, 0)
         self.paused = 0
         self.stack: list[Event] = []
-        self._serials: list[int] = []
-        self._kept: list[bool] = []
         self._place: Place | None = None
         self._numbers = itertools.count()
         self._handlers: dict[int, Callable[..., None]] = {
@@ -95,28 +93,20 @@ class Reader:
     def running(self) -> Event:
         return self.stack[-1] if self.stack else self.outside
 
-    @property
-    def is_in_tree(self) -> bool:
-        """Whether the running event was kept."""
-        return not self._kept or self._kept[-1]
-
     # Spans
 
     def _begin(self, serial: int, event: Event) -> None:
         parent = self.running
         event.call = parent if parent.kind == "call" else parent.call
         event.place, self._place = self._place or parent.place, None
-        kept = self.is_in_tree and self.keeps(event)
-        if kept:
+        event.serial, event.kept = serial, parent.kept and self.keeps(event)
+        if event.kept:
             (parent.children if self.stack else self.roots).append(event)
         self.stack.append(event)
-        self._serials.append(serial)
-        self._kept.append(kept)
         self.on_begin(event)
 
     def _end(self, time: int, depth: int) -> None:
         event = self.stack.pop(depth)
-        del self._serials[depth], self._kept[depth]
         event.duration = max(time - event.start, 0)
         # A region may end before one that began inside it, which then takes over its later time.
         for inner in self.stack[depth : depth + 1]:
@@ -164,7 +154,7 @@ class Reader:
 
     def _read_end(self, time: int, serial: int, *outcome: Any) -> None:
         depth = len(self.stack) - 1
-        while depth >= 0 and self._serials[depth] != serial:
+        while depth >= 0 and self.stack[depth].serial != serial:
             depth -= 1
         if depth < 0:  # it began before the recording
             return
