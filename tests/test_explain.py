@@ -24,8 +24,6 @@ from rushlight.profiler import profile, record_function
 from rushlight.utils._python_dispatch import TorchDispatchMode
 from tests.extending_support import example
 
-pytestmark = pytest.mark.core
-
 
 def names(explanation, kind):
     return [event.name for event in explanation.walk(kind)]
@@ -35,6 +33,7 @@ def line_at(site):
     return linecache.getline(site["file"], site["line"])
 
 
+@pytest.mark.core
 def test_a_call_is_shown_on_every_floor():
     x = rushlight.ones(3, 5, dtype=rushlight.float64, requires_grad=True)
     with explain() as explanation:
@@ -152,6 +151,7 @@ def test_transforms_and_layouts_show_and_their_tensors_are_not_taken_for_views()
     assert "matmul(float32[2, 3] sparse_coo, " in sparse and "─ layouts" in sparse
 
 
+@pytest.mark.core
 def test_the_backward_pass_and_a_custom_function():
     class Cube(rushlight.autograd.Function):
         @staticmethod
@@ -178,6 +178,7 @@ def test_what_a_hook_packs_is_not_counted_as_saved():
     assert "packed by a hook" in explanation.tree() and not explanation.saved
 
 
+@pytest.mark.core
 def test_an_error_leaves_the_explanation_whole():
     with pytest.raises(RuntimeError, match="view"), explain() as explanation:
         rushlight.ones(2, 3).t().view(6)
@@ -224,6 +225,7 @@ def test_the_peak_and_its_holders_match_a_tally(changes):
     assert run.levels[-1].total == tally[-1]
 
 
+@pytest.mark.core
 def test_a_storage_that_another_thread_frees_is_seen_to_go_but_its_calls_are_not():
     with explain() as explanation:
         held = [rushlight.empty(1000)]
@@ -233,6 +235,7 @@ def test_a_storage_that_another_thread_frees_is_seen_to_go_but_its_calls_are_not
     assert names(explanation, "call") == ["empty"] and explanation.digest.ledger.run.levels[-1].total == 0
 
 
+@pytest.mark.core
 def test_observing_changes_no_answer_and_keeps_nothing_alive():
     def run():
         rushlight.manual_seed(0)
@@ -265,6 +268,19 @@ def test_a_long_run_is_summarised_in_bounded_memory():
     assert "to stay within 200" in explanation.tree() and len(explanation.digest.ledger.run.levels) <= 2003
 
 
+def test_the_journal_does_not_grow_while_no_calls_are_made():
+    x = rushlight.ones(2, requires_grad=True)
+    worker = threading.Thread(target=lambda: [x.sin().shape for _ in range(5000)])
+    with explain():
+        worker.start()
+        worker.join()
+        from_the_worker = len(_core.take_journal())
+        for _ in range(5000):
+            rushlight.frombuffer(bytearray(4), dtype=rushlight.uint8)
+        assert from_the_worker < 100 and len(_core.take_journal()) <= 4 * 2000
+
+
+@pytest.mark.core
 def test_recordings_nest_and_may_overlap():
     x = rushlight.ones(1)
     with explain() as outer:
@@ -296,6 +312,11 @@ def test_python_adds_its_own_events():
     for expected in ("operators: add, mul", "| a + b * c", "note: because; float32[2]; forced by: item()"):
         assert expected in explanation.tree()
     assert "fused: add, mul" in [total.name for total in explanation.operators]
+
+
+def test_numpys_work_is_a_kernel():
+    explanation = explain(lambda x: (rushlight.linalg.eigvalsh(x), rushlight.fft.rfft(x)), rushlight.eye(3))
+    assert {"LAPACK in NumPy", "rfft in NumPy"} <= set(names(explanation, "kernel"))
 
 
 def test_a_kernel_on_a_device_has_its_cell_its_source_and_the_devices_time():

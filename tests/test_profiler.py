@@ -14,6 +14,7 @@ from rushlight import nn
 from rushlight.declare import journal
 from rushlight.profiler import DeviceType, ProfilerActivity, profile, record_function
 from rushlight.utils.flop_counter import FlopCounterMode, flop_registry, register_flop_formula
+from tests.cuda_support import gpu  # noqa: F401
 from tests.extending_support import example
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Profiler:UserWarning")
@@ -164,6 +165,15 @@ def test_the_host_and_the_device_have_their_own_clocks(tmp_path):
         with profile(activities=[activity]) as profiler:
             x.exp()
         assert {event.device_type.name for event in profiler.events()} == kinds
+
+
+def test_cuda_kernels_are_timed_by_events(gpu):  # noqa: F811
+    x = rushlight.ones(8, device="cuda")
+    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
+        x.neg()
+    issued, ran = by_key(profiler)["aten::neg"], by_key(profiler)["neg"]
+    assert ran.device_type is DeviceType.CUDA and issued.device_time_total == ran.device_time_total
+    assert "Self CUDA time total" in profiler.key_averages().table()
 
 
 def test_collection_can_be_paused_and_the_older_face_works():

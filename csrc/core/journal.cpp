@@ -83,9 +83,21 @@ Ref Journal::take() {
     bool was_on = PyGC_Disable();
   } pause;
   std::deque<Word> words = std::exchange(words_, {});
+  heard_.clear();
   const Ref entries = own(PyList_New(0));
   while (!words.empty()) check_status(PyList_Append(entries, read(words)));
   return entries;
+}
+
+// Addresses are used again and again. Saying so once keeps the journal of a thread that waits for others from growing.
+void Journal::hear(Kind kind, int64_t subject) noexcept {
+  if (thread == PyThread_get_thread_ident()) return write(kind, subject);
+  if (words_.size() != heard_until_) heard_.clear();
+  try {
+    if (heard_.insert(subject + (kind == kFree)).second) write(kind, subject);
+  } catch (const std::bad_alloc&) {
+  }
+  heard_until_ = words_.size();
 }
 
 void Journal::attend() {

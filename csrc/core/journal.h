@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <unordered_set>
 
 #include "core/tensor.h"
 
@@ -61,6 +62,9 @@ class Journal {
   // Lets the reader run, if the journal has outgrown its patience. Only for places where any Python code may run.
   void attend();
 
+  // Writes that a storage or a node has gone, or let go, on any thread.
+  void hear(Kind kind, int64_t subject) noexcept;
+
   static int64_t now();
 
   unsigned long thread;
@@ -91,6 +95,8 @@ class Journal {
   static Ref read(std::deque<Word>& words);
 
   std::deque<Word> words_;
+  std::unordered_set<int64_t> heard_;  // from other threads, since this one last wrote
+  size_t heard_until_ = 0;
 };
 
 inline Journal* first;  // of those that are open, one for each thread at most
@@ -123,7 +129,7 @@ inline int64_t identity(const PyObject* object) { return reinterpret_cast<int64_
 
 // For the end of something that any thread may be following.
 inline void write_to_all(Kind kind, const PyObject* subject) {
-  for (Journal* journal = first; journal; journal = journal->next) journal->write(kind, identity(subject));
+  for (Journal* journal = first; journal; journal = journal->next) journal->hear(kind, identity(subject));
 }
 
 // Two entries that share a serial number: one of `kind` now, and a `kEnd` at `end` or the end of the scope.

@@ -1,4 +1,5 @@
 // The Python type `UntypedStorage`, and memory shared through the buffer protocol.
+#include "core/journal.h"
 #include "python/binding.h"
 
 namespace rushlight {
@@ -6,6 +7,7 @@ namespace {
 
 // A storage over every byte that a buffer's items span.
 StorageRef storage_over(PyObject* exporter) {
+  journal::attend();  // a program may make any number of these without a call
   const Ref view = own(PyMemoryView_FromObject(exporter));
   const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(view.get());
   require<ErrorKind::Value>(!buffer.suboffsets, "cannot share a buffer that is made of pointers");

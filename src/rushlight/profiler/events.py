@@ -74,8 +74,8 @@ class _Measured:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __repr__(self) -> str:
-        times = f"self_cpu_time={self.self_cpu_time_total_str} cpu_time={self.cpu_time_str}"
-        return f"<{type(self).__name__} key={self.key} {times} device_time={self.device_time_str} count={self.count}>"
+        times = f"{self.cpu_time_total_str} on the host, {self.device_time_total_str} on devices"
+        return f"<{type(self).__name__} {self.key} x{self.count}: {times}>"
 
 
 class FunctionEvent(_Measured):
