@@ -132,8 +132,11 @@ def test_an_operand_that_a_finaliser_shrinks(size):
 
     with pytest.raises(RuntimeError, match="resized during the call"):
         try:
+            gc.disable()
             gc.callbacks.append(shrink)
             gc.set_threshold(1)
+            kept += [[[]] for _ in range(200)]  # so that a collection is due at the call's first allocation
+            gc.enable()
             rushlight.exp(x)
         finally:
             gc.set_threshold(*thresholds)
