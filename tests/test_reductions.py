@@ -207,3 +207,12 @@ def test_the_gradient_of_a_product_survives_its_overflow_and_underflow(values, d
 def test_long_complex_sums(dtype):
     array = np.random.default_rng(0).integers(-9, 9, (3, 2 * 333)).astype(np.float64).view(np.complex128).astype(dtype)
     np.testing.assert_array_equal(rushlight.from_numpy(array).sum(1), array.sum(1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(32768,), (2, 40_003), (150_001,)])
+def test_long_rows_are_folded_whole(shape, dtype):
+    array = np.random.default_rng(0).integers(-9, 9, shape).astype(dtype)
+    array[..., -1], array[..., 30_000] = 99, -99
+    for name, reference in ("sum", np.sum), ("amax", np.max), ("amin", np.min):
+        np.testing.assert_array_equal(getattr(rushlight.from_numpy(array), name)(-1), reference(array, -1))

@@ -2,6 +2,7 @@
 #include "cpu/iterator.h"
 #include "cpu/parallel.h"
 #include "cpu/scratch.h"
+#include "cpu/simd.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -110,6 +111,9 @@ class Reduction {
   void fold_block(char* totals, Block block, int64_t columns, int64_t rows) const {
     if (!by_rows_ && columns <= 16 && rows >= 256 && block.row_stride == columns * block.column_stride)
       return fold_narrow_columns(totals, block, columns, rows);
+    const bool floats = input_.type == ScalarType::Float32 || input_.type == ScalarType::Float64;
+    if (simd::kBytes < 64 && by_rows_ && floats && !gather_ && rows == 1 && columns >= kPartWork / 2)
+      return fold_long_row(totals, block, columns);
     const ReductionBody::Block loop = by_rows_ ? body_.fold_rows : body_.fold_columns;
     if (!gather_) return loop(totals, block.data, block.row_stride, rows, columns);
     constexpr int64_t kBytes = 4 * kBufferBytes;  // there is only one operand, and each run ends in a fold across lanes
@@ -136,6 +140,19 @@ class Reduction {
       body_.merge(totals, wide + i * columns * item_size(body_.total_type), columns);
     block.data += rows / kAbreast * kAbreast * block.row_stride;
     fold_block(totals, block, columns, rows % kAbreast);
+  }
+
+  // Several far-apart stretches are read together, which keeps more lines on their way than narrow vectors can in one.
+  void fold_long_row(char* total, Block block, int64_t length) const {
+    constexpr int64_t kStretches = 8, kWidth = 128;
+    const int64_t each = length / (kStretches * kWidth) * kWidth, size = item_size(body_.total_type);
+    alignas(64) char wide[kWidth * kLargestItem];
+    body_.start(wide, kWidth);
+    for (int64_t at = 0; at < each; at += kWidth)
+      body_.fold_columns(wide, block.at(at, 0).data, each * block.column_stride, kStretches, kWidth);
+    for (int64_t half = kWidth / 2; half; half /= 2) body_.merge(wide, wide + half * size, half);
+    body_.merge(total, wide, 1);
+    body_.fold_rows(total, block.at(kStretches * each, 0).data, 0, 1, length - kStretches * each);
   }
 
   void finish(const char* totals, Group group) const {
