@@ -408,7 +408,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 def _masked_source_grad(grad: Tensor, mask: Tensor, source_shape: tuple[int, ...]) -> Tensor:
     # The nth true element came from the nth of the source. Slot 0 takes all the others.
     flags = mask.expand(grad.shape).reshape(-1)
-    slots = grad.new_zeros(math.prod(source_shape) + 1).scatter(0, flags.cumsum(0) * flags, grad.reshape(-1))
+    slots = grad.new_zeros(math.prod(source_shape) + 1).scatter(0, flags.cumsum(0).mul_(flags), grad.reshape(-1))
     return slots[1:].view(source_shape)
 
 
