@@ -9,6 +9,8 @@ from rushlight.transforms.batched_statistics import from_channels, into_channels
 from rushlight.transforms.batching import Batch, Call, batches, restates
 from rushlight.transforms.levels import map_tensors
 
+_FEW_COLUMNS = 8  # up to which one product and a copy are quicker than a product for each sample
+
 
 def _product(level: Batch, left: Tensor, right: Tensor) -> Any:
     lefts, rights = level.unwrap(left), level.unwrap(right)
@@ -25,11 +27,9 @@ def _product(level: Batch, left: Tensor, right: Tensor) -> Any:
             level, left.unsqueeze(0) if rank == 1 else left, right.unsqueeze(1) if other_rank == 1 else right
         )
         return whole.squeeze(-2 if other_rank > 1 else -1 if rank > 1 else (-2, -1))
-    if rank != other_rank:
-        lefts, rights = level.aligned(left, other_rank), level.aligned(right, rank)
-    a, b = left if lefts is None else lefts, right if rights is None else rights
-    # A sample's gradient for a weight is often a column times a row.
-    return a * b if a.shape[-1] == 1 == b.shape[-2] and a.dtype is b.dtype else a @ b
+    if lefts is None and rank == 2 == other_rank and right.shape[1] <= _FEW_COLUMNS and rights.mT.is_contiguous():
+        return ops.linear(rights.mT, left).mT.contiguous()
+    return level.aligned(left, other_rank) @ level.aligned(right, rank)
 
 
 @batches("matmul")

@@ -151,11 +151,14 @@ def _holds(old: Tensor | None, new: Tensor | None) -> bool:
 def _lay_out(whole: Dual, base: Any, new: Tensor | None) -> None:
     """Copies a base's tangent into memory of its own, with the base's strides, and batched wherever `new` is."""
     old = whole.tangent
-    model = ops.zeros((), dtype=base.dtype, device=base.device)
-    for level in dict.fromkeys(level for each in (old, new) if each is not None for level in batch_levels(each)):
+    model: Any = old if new is None else new
+    for level in () if old is None else batch_levels(old):
         model = level.batched(model)
-    span = end_of((base.shape, base.stride(), 0)) if base.numel() else 0
-    tangent = model.new_zeros(span).as_strided(base.shape, base.stride())
+    if base.is_contiguous() and 1 not in base.shape:
+        tangent = model.new_zeros(base.shape, dtype=base.dtype)
+    else:
+        span = end_of((base.shape, base.stride(), 0)) if base.numel() else 0
+        tangent = model.new_zeros(span, dtype=base.dtype).as_strided(base.shape, base.stride())
     whole.tangent, whole.is_own, whole.is_lent = tangent if old is None else tangent.copy_(old), True, False
     whole.writes += 1
 

@@ -37,7 +37,7 @@ def by_rows(
     chunks: list[list[Any]] = []
     for start in range(0, count, chunk_size or count or 1):
         basis = _basis(outputs, start, min(start + (chunk_size or count), count))
-        if chunk_size == 1:  # which needs no batching rules
+        if chunk_size == 1 or count == 1:  # one row needs no batching
             chunks.append([None if row is None else row.unsqueeze(0) for row in pull_back([part[0] for part in basis])])
         else:
             chunks.append(map_rows(pull_back, basis))

@@ -7,6 +7,7 @@ transposes it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -96,12 +97,22 @@ def _fitted(tangent: Tensor, like: Tensor) -> Tensor:
     return tangent if tangent.shape == like.shape else tangent.expand(like.shape)
 
 
+def _along_gradient(declared: list[_Derivative], args: Args, tangents: dict[int, Any], result: Tensor) -> Any:
+    """The Jacobian of one real number is its gradient, so there is nothing to transpose."""
+    weight = (ops.ones_like(result),)
+    pairs = [pair for each in declared for pair in each.with_tangents(weight, args, (result,), tangents)]
+    terms = [_fitted((grad.conj() * tangent).sum(), result) for grad, tangent in pairs]
+    return functools.reduce(ops.add, terms) if terms else None
+
+
 def _by_transposing(declaration: Declaration) -> Push:
     plan = declaration.derivative_plan()
     declared = [_Derivative(plan, entry) for entry in plan.derivatives]
 
     def push(args: Args, tangents: dict[int, Any], results: tuple[Any, ...]) -> list[Tensor | None]:
         varied = [i for i, result in enumerate(results) if is_inexact(result) and plan.differentiable_results >> i & 1]
+        if len(results) == 1 and not results[0].ndim and results[0].is_floating_point():
+            return [_along_gradient(declared, args, tangents, results[0])]
         with Reverse([ops.zeros_like(results[i]) for i in varied]) as level:
             leaves = dict(zip(varied, level.leaves, strict=True))
             weights = [leaves.get(i) for i in range(len(results))]
@@ -177,6 +188,14 @@ def _log_softmax(args: Args, tangents: dict[int, Any], results: tuple[Any, ...])
     return (tangent - (tangent * results[0].exp()).sum(args[1], True),)
 
 
+def _copy(args: Args, tangents: dict[int, Any], results: tuple[Any, ...]) -> Sequence[Tensor | None]:
+    return (_fitted(tangents[1], results[0]) if 1 in tangents else None,)
+
+
+# Quicker than the general ways, and common in derivatives.
+_OWN_RULES: dict[str, Push] = {"log_softmax": _log_softmax, "copy": _copy}
+
+
 def _view_rule(declaration: Declaration) -> Rule:
     name = own_name(declaration)
     # A view that goes by strides, as a user's may, would show other elements of a tangent that has other strides.
@@ -220,8 +239,8 @@ def _push_for(declaration: Declaration) -> Push:
     name = own_name(declaration)
     if declaration.family == "pointwise" or name in _SYMMETRIC:
         return _by_derivative(declaration)
-    if name == "log_softmax":
-        return _log_softmax
+    if name in _OWN_RULES:
+        return _OWN_RULES[name]
     return (_as_linear if name in _LINEAR else _as_product if name in _PRODUCTS else _by_transposing)(declaration)
 
 
