@@ -10,7 +10,7 @@ import threading
 from typing import Any
 
 from rushlight import _core
-from rushlight.cuda.elementwise import run
+from rushlight.cuda.elementwise import written
 from rushlight.cuda.geometry import COMPUTE_TYPES
 from rushlight.cuda.lines import sort_leading
 from rushlight.declare import Tensor, ops
@@ -60,7 +60,7 @@ def _draw(name: str, out: Tensor, state: Tensor, first: Any, second: Any = None)
     with _advancing:
         seed, offset = _STATE.unpack_from(memory)
         _STATE.pack_into(memory, 0, seed, generator.signed_seed((offset + _OFFSET_STEP) % 2**64))
-    run("random.cu", name, out, seed, offset, first, second)
+    written("random.cu", name)(out, seed, offset, first, second)
 
 
 def random_uniform(out: Tensor, state: Tensor, low: float, high: float) -> None:

@@ -79,13 +79,19 @@ def _run(planner: Callable[..., _Plan], first: Any, second: Any, arguments: Sequ
 
 
 @planned
-def _plan_written(file: str, name: str, index: int, *forms: Any) -> _Plan:
-    return _plan(index, source_of(file), name, True, forms, len(forms))
+def _plan_written(source: str, name: str, index: int, *forms: Any) -> _Plan:
+    return _plan(index, source, name, True, forms, len(forms))
 
 
-def run(file: str, name: str, *arguments: Any) -> None:
-    """Launches a hand-written kernel whose struct is `Elementwise`."""
-    _run(_plan_written, file, name, arguments)
+def launcher(source: str, name: str) -> Callable[..., None]:
+    """A function that launches a kernel whose struct is `Elementwise`. Its first argument gives the shape."""
+    return lambda *arguments: _run(_plan_written, source, name, arguments)
+
+
+@functools.cache
+def written(file: str, name: str) -> Callable[..., None]:
+    """The same for a kernel in `kernels/`."""
+    return launcher(source_of(file), name)
 
 
 def _rounded(dtype: DType, number: Any) -> Any:
@@ -122,19 +128,19 @@ _COPIES = {dtype: f"copy_{compute.name}" for dtype, compute in COMPUTE_TYPES.ite
 
 def copy(to: Tensor, source: Tensor) -> None:
     name = "copy_bits" if to.dtype is source.dtype else _COPIES[source.dtype]
-    _run(_plan_written, "copy.cu", name, (to, source))
+    written("copy.cu", name)(to, source)
 
 
 def fill(tensor: Tensor, number: Any) -> None:
-    _run(_plan_written, "copy.cu", _COPIES[tensor.dtype], (tensor, number))
+    written("copy.cu", _COPIES[tensor.dtype])(tensor, number)
 
 
 def fill_range(out: Tensor, origin: Any, step: Any, first: int) -> None:
     line = out.view(-1) if out.is_contiguous() else out.new_empty(out.numel())
     if out.is_floating_point() or out.is_complex():
-        run("copy.cu", "range_complex128", line, complex(origin), complex(step), first)
+        written("copy.cu", "range_complex128")(line, complex(origin), complex(step), first)
     else:
-        run("copy.cu", "range_int64", line, int(origin), int(step), first)
+        written("copy.cu", "range_int64")(line, int(origin), int(step), first)
     if not out.is_contiguous():
         copy(out, line.view(out.shape))
 
@@ -146,7 +152,7 @@ def _step(name: str, param: Tensor, *arguments: Any) -> None:
                 f"a parameter of shape {list(param.shape)} on {param.device} needs a gradient and state like it, "
                 f"got shape {list(other.shape)} on {other.device}"
             )
-    run("steps.cu", f"{name}_{COMPUTE_TYPES[param.dtype].name}", param, *arguments)
+    written("steps.cu", f"{name}_{COMPUTE_TYPES[param.dtype].name}")(param, *arguments)
 
 
 def sgd_step(
