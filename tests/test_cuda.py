@@ -30,7 +30,7 @@ ROOT = Path(__file__).parent.parent
 
 def python(*arguments):
     finished = subprocess.run([sys.executable, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr
+    assert finished.returncode == 0 and "Exception ignored" not in finished.stderr, finished.stderr
     return finished.stdout
 
 
@@ -125,7 +125,9 @@ def test_every_status_is_checked(stand_in, monkeypatch):
     use_every_function(0)
     before = stand_in.driver.calls.copy()
     use_every_function(0)
-    names = set(stand_in.driver.calls - before) - {"cuEventDestroy"}  # whose failure is only printed, being a finaliser's
+    names = set(stand_in.driver.calls - before) - {
+        "cuEventDestroy"
+    }  # whose failure is only printed, being a finaliser's
     assert len(names) > 20
     for name in sorted(names):
         monkeypatch.setattr(stand_in.driver, "failures", {name: 1})
@@ -314,7 +316,11 @@ def test_pinned_memory():
     pinned = x.pin_memory()
     assert pinned.is_pinned() and pinned[1].is_pinned() and not x.is_pinned() and not x.cuda().is_pinned()
     assert pinned.pin_memory() is pinned and pinned.stride() == x.stride() and pinned.tolist() == x.tolist()
-    made = rushlight.arange(3, pin_memory=True), rushlight.tensor([1], pin_memory=True), rushlight.ones(0, pin_memory=True)
+    made = (
+        rushlight.arange(3, pin_memory=True),
+        rushlight.tensor([1], pin_memory=True),
+        rushlight.ones(0, pin_memory=True),
+    )
     assert all(each.is_pinned() for each in made) and made[0].tolist() == [0, 1, 2]
     with pytest.raises(RuntimeError, match="only a tensor on the CPU"):
         rushlight.ones(1, device="cuda", pin_memory=True)
@@ -449,18 +455,42 @@ def test_saving_and_map_location():
     assert places(None) == ["cuda:0", "cpu"]
     assert places("cpu") == places({"cuda:0": "cpu"}) == ["cpu", "cpu"]
     assert places("cuda") == places(lambda storage, _: storage.cuda(0)) == ["cuda:0", "cuda:0"]
-    assert repr(copy.deepcopy(x)) == "tensor([1, 3, 5], device='cuda:0')" and x.type() == "rushlight.cuda.LongTensor"
+    assert repr(copy.deepcopy(x)) == "tensor([1, 3, 5], device='cuda:0')"
+
+
+def test_the_older_types():
+    x = cuda.LongTensor([1, 2])
+    assert x.type() == "rushlight.cuda.LongTensor" and isinstance(x, cuda.LongTensor)
+    assert not isinstance(x, rushlight.LongTensor) and not isinstance(x.cpu(), cuda.LongTensor)
+    assert rushlight.ones(1).type(x.type()).is_cuda and x.type(cuda.FloatTensor).tolist() == [1, 2]
+
+
+def test_the_profiler_shows_time_on_the_device():
+    x, activities = rushlight.ones(64, 64, device="cuda"), rushlight.profiler.ProfilerActivity
+    with rushlight.profiler.profile(activities=[activities.CPU, activities.CUDA]) as profile:
+        (x @ x).exp()
+    averages = profile.key_averages()
+    timed = {event.key for event in averages if event.device_time_total > 0}
+    assert {"aten::matmul", "aten::exp"} <= timed and "Self CUDA" in averages.table()
+
+
+def test_tensors_may_outlive_the_modules(gpu, tmp_path):
+    lines = "import torch, sys", "sys.kept = torch.empty(1, device='cuda'), torch.ones(1, pin_memory=True)"
+    (tmp_path / "program.py").write_text("\n".join([*lines, "sys.event = torch.cuda.current_stream().record_event()"]))
+    python("-m", "tests.stand_in" if gpu else "rushlight", tmp_path / "program.py")
 
 
 def test_the_gpt_example_reaches_the_losses_of_the_cpu(gpu, tmp_path):
     (tmp_path / "text").write_text("The tide came in, and the tide went out.\n" * 9)
-    shape = ["--width", 16, "--layers", 2, "--context", 8, "--batch-size", 4, "--learning-rate", 0.2]
+    shape = ["--width", 16, "--layers", 2, "--context", 8, "--batch-size", 4, "--learning-rate", 0.1]
     options = [tmp_path / "text", *shape, "--steps", 12, "--report-every", 4, "--sample-length", 9]
 
     def losses(launcher, device):
-        output = python("-m", launcher, "examples/train_gpt.py", *options, "--device", device, "--checkpoint", tmp_path / device)
+        output = python(
+            "-m", launcher, "examples/train_gpt.py", *options, "--device", device, "--checkpoint", tmp_path / device
+        )
         return [float(number) for number in re.findall(r"loss ([\d.]+)", output)]
 
     expected, actual = losses("rushlight", "cpu"), losses("tests.stand_in" if gpu else "rushlight", "cuda")
-    assert len(expected) == 8 and expected[-1] < 0.8 * expected[1]
+    assert len(expected) == 8 and expected[-1] < expected[1] - 0.3
     assert all(math.isclose(*pair, abs_tol=0.0011) for pair in zip(actual, expected, strict=True))  # they have 3 places

@@ -111,7 +111,28 @@ def test_numbers():
         rushlight.ones(2, dtype=rushlight.int64, device="cuda") + 2**64
 
 
-@pytest.mark.parametrize("name", "sqrt exp expm1 log log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split())
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sqrt",
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asin",
+        "acos",
+        "atan",
+        "asinh",
+        "acosh",
+        "atanh",
+    ],
+)
 def test_complex_functions_on_their_branch_cuts(name):
     parts = rushlight.tensor([-30, -2, -0.7, -1e-9, -0.0, 0.0, 1e-9, 0.7, 2, 30], dtype=rushlight.float64)
     agree(getattr(rushlight, name), rushlight.complex(parts[:, None], parts))
@@ -271,7 +292,7 @@ def test_optimizer_steps(name, settings):
     def train(start, grads):
         weight = start.t().requires_grad_()
         optimizer = getattr(rushlight.optim, name)([weight], lr=0.1, **settings)
-        for weight.grad in grads:  # noqa: B020
+        for weight.grad in grads:
             optimizer.step()
         return weight
 

@@ -1,14 +1,17 @@
 """Operators on the CUDA device, against the CPU."""
 
+import contextlib
+
 import pytest
 
 import rushlight
 from rushlight import extending
+from rushlight.declare.registry import DECLARATIONS
 from rushlight.tensors.dtypes import BUILT_IN
 from tests.cuda_support import gpu  # noqa: F401
-from tests.harness import about, assert_outcomes, for_records, outcome, significant_strides
+from tests.harness import about, assert_outcomes, for_records, invoke, outcome, significant_strides
 from tests.sampling import INEXACT
-from tests.support import assert_same, tensors_in
+from tests.support import assert_same, dtype_name, is_tensor, make_arguments, pytorch, replace_leaves, tensors_in
 
 pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -32,3 +35,36 @@ def test_every_operator_matches_the_cpu(record):
                 assert_outcomes(record, dtype, actual, expected)
             for ours, real in zip(tensors_in(actual[0]), tensors_in(expected[0]), strict=True):
                 assert significant_strides(ours) == significant_strides(real)
+
+
+OWN_POLICIES = {declaration.base_name for declaration in DECLARATIONS if declaration.autocast_cuda}
+
+
+def dtypes_under_autocast(library, record, call, dtype):
+    """PyTorch needs no GPU to say what it would do on one: its fake tensors go through its autocast."""
+
+    def move(leaf):
+        if not is_tensor(leaf):
+            return leaf
+        wanted = getattr(library, dtype) if leaf.dtype is library.float32 else leaf.dtype
+        return (
+            leaf.to("cuda", wanted) if library is rushlight else library.empty(leaf.shape, dtype=wanted, device="cuda")
+        )
+
+    arguments = make_arguments(library, call, "float32")
+    with contextlib.nullcontext() if library is rushlight else library._subclasses.FakeTensorMode():
+        arguments = replace_leaves(arguments, move)
+        library.set_autocast_enabled("cuda", True)
+        try:
+            return [dtype_name(result) for result in tensors_in(invoke(library, record, arguments))]
+        finally:
+            library.set_autocast_enabled("cuda", False)
+
+
+@for_records(lambda record: record.name.replace("linalg.", "linalg_").rpartition(".")[2] in OWN_POLICIES)
+def test_autocast_gives_the_dtypes_that_pytorch_gives_on_a_gpu(record):
+    for call, _ in list(record.cases(["float32"]))[:1]:
+        for dtype in ("float16", "float32"):
+            with about(call, dtype):
+                expected = dtypes_under_autocast(pytorch(), record, call, dtype)
+                assert dtypes_under_autocast(rushlight, record, call, dtype) == expected

@@ -18,6 +18,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from rushlight.cuda import availability, programs, sources
+from rushlight.declare import journal
 from rushlight.tensors.devices import backends
 from rushlight.utils import _code_cache
 from tests.stand_in.cublas import Cublas
@@ -96,12 +97,13 @@ class StandIn:
         self.driver.is_present = True
         availability.survey.cache_clear()
         if self._backend:
-            backends["cuda"] = self._backend
+            backends["cuda"] = journal.clocks["cuda"] = self._backend
         return self
 
     def __exit__(self, *exception):
         programs.machine_code, availability.library = self._originals
         self._backend = backends.pop("cuda", None)
+        journal.clocks.pop("cuda", None)
         self.driver.is_present = False
         availability.survey.cache_clear()
         assert not self.driver.crashes, self.driver.crashes[0]

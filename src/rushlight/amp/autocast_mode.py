@@ -140,7 +140,9 @@ def _cast(value: Any, dtype: DType | None) -> Any:
 
 def _policy_for(declaration: Declaration, args: tuple[Any, ...]) -> str:
     """Which of "lower", "float32" and "keep" holds for one call."""
-    policy = declaration.autocast
+    policy = declaration.autocast or "keep"
+    if declaration.autocast_cuda and "cuda" in _state.enabled and any(getattr(each, "is_cuda", False) for each in args):
+        policy = declaration.autocast_cuda
     if callable(policy):
         wanted = policy.__code__.co_varnames[: policy.__code__.co_argcount]
         policy = policy(*(args[signature_of(declaration).position(name)] for name in wanted))

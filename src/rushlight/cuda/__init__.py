@@ -45,7 +45,11 @@ from rushlight.cuda.random import (
 )
 from rushlight.cuda.streams import Event, Stream, StreamContext, current_stream, default_stream, stream
 from rushlight.lazy import submodule_loader
+from rushlight.tensors.legacy_types import TENSOR_TYPES, TensorType
 
+globals().update(
+    {name: TensorType(name, (), {"dtype": kind.dtype, "is_cuda": True}) for name, kind in TENSOR_TYPES.items()}
+)
 _submodule = submodule_loader(__name__)
 
 

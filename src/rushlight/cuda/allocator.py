@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 from rushlight.cuda.availability import OutOfMemoryError
 
-_GRAIN = 512
+_LEAST_GRAIN, _MOST_GRAIN = 512, 32 << 20
 
 
 @functools.lru_cache(4096)
 def size_class(nbytes: int) -> int:
     """The size of the block for `nbytes`: less than an eighth more, or the next multiple of 512."""
-    grain = max(_GRAIN, 1 << max(0, nbytes.bit_length() - 4))
+    grain = min(max(_LEAST_GRAIN, 1 << max(0, nbytes.bit_length() - 4)), _MOST_GRAIN)
     return nbytes + -nbytes % grain
 
 
@@ -24,6 +24,8 @@ class Allocator:
     There is one stream, so a released block can be handed out at once: its next user is queued behind its last. No lock
     is needed, nor could one be taken, since the garbage collector may release a block in the middle of any method.
     """
+
+    _size_class = staticmethod(size_class)  # tensors may outlive this module's globals at exit
 
     def __init__(self, obtain: Callable[[int], int], give_back: Callable[[list[int]], None]) -> None:
         self._obtain, self._give_back = obtain, give_back
@@ -43,7 +45,7 @@ class Allocator:
         return address
 
     def release(self, address: int, nbytes: int) -> None:
-        size = size_class(nbytes)
+        size = self._size_class(nbytes)
         self._spare[size].append(address)
         self.allocated -= size
 

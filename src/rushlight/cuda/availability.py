@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 from typing import Any, NamedTuple
 
-_EXTRA = ("cuda.bindings", "cuda.pathfinder")
 _LIBRARIES = ("nvrtc", "cublas")
 _INSTALL = "the `cuda` extra is not installed (pip install 'rushlight[cuda]')"
 
@@ -37,10 +37,9 @@ def has_driver() -> bool:
 
 
 def has_bindings() -> bool:
-    try:
-        return all(map(importlib.util.find_spec, _EXTRA))
-    except ModuleNotFoundError:
-        return False
+    namespace = importlib.util.find_spec("cuda")
+    folders = (namespace and namespace.submodule_search_locations) or ()
+    return all(any(os.path.isdir(os.path.join(each, name)) for each in folders) for name in ("bindings", "pathfinder"))
 
 
 def library(name: str) -> Any:

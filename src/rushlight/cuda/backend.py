@@ -29,6 +29,7 @@ class CudaBackend(Backend):
 
     def __init__(self) -> None:
         self.device_count = require_gpu()
+        self._allocators = [gpu_at(index).allocator for index in range(self.device_count)]
         self.chosen = _Choice()
 
     @property
@@ -36,10 +37,10 @@ class CudaBackend(Backend):
         return self.chosen.index
 
     def allocate(self, nbytes: int, index: int) -> int:
-        return gpu_at(index).allocator.allocate(nbytes)
+        return self._allocators[index].allocate(nbytes)
 
     def release(self, address: int, nbytes: int, index: int) -> None:
-        gpu_at(index).allocator.release(address, nbytes)
+        self._allocators[index].release(address, nbytes)
 
     def synchronize(self, index: int | None = None) -> None:
         gpu_at(self.current_device if index is None else index).synchronize()

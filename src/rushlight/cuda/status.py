@@ -10,7 +10,7 @@ from cuda.bindings import driver
 from rushlight.cuda.availability import OutOfMemoryError
 
 # The legacy default stream, which PyTorch and CuPy also start on, so that tensors shared with them stay in order.
-STREAM = driver.CUstream(0)
+STREAM = driver.CUstream(driver.CU_STREAM_LEGACY)
 
 
 def fail(name: str, status: Any) -> NoReturn:

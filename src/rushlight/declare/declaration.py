@@ -34,6 +34,7 @@ class Declaration:
     refuses_cast: bool = False
     fills: bool = False
     autocast: str | Callable[..., str] = ""
+    autocast_cuda: str = ""
     aten: str = ""
     aten_inplace: str = ""
     aten_out: str = ""
@@ -74,7 +75,12 @@ class Declaration:
 
     def _layers(self) -> int:
         """The layers that see its calls. Autograd and observers see a composite's parts instead."""
-        seen_by = layers.OVERRIDES | layers.LAYOUTS | layers.TRANSFORMS | (layers.AUTOCAST if self.autocast else 0)
+        seen_by = (
+            layers.OVERRIDES
+            | layers.LAYOUTS
+            | layers.TRANSFORMS
+            | (layers.AUTOCAST if self.autocast or self.autocast_cuda else 0)
+        )
         if self.family != "composite":
             seen_by |= layers.AUTOGRAD | layers.OBSERVERS | (0 if self.family == "view" else layers.RESOLVE)
         return seen_by

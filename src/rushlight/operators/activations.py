@@ -181,6 +181,7 @@ def softplus_backward(upstream: Tensor, input: Tensor, beta: float, threshold: f
 @pointwise(
     forms="functional out",
     dtypes="float",
+    autocast_cuda="float32",
     grads={"input": lambda grad, input, beta, threshold: ops.softplus_backward(grad, input, beta, threshold)},
 )
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

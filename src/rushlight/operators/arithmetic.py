@@ -68,6 +68,7 @@ def mul(input: Operand, other: Operand) -> Tensor:
 
 @pointwise(
     dtypes="integer float complex",
+    autocast_cuda="widest",
     grads={
         "input": lambda grad: grad,
         "tensor1": lambda grad, tensor2, value: grad * _scaled(tensor2.conj(), value),

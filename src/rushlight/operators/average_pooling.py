@@ -131,7 +131,7 @@ def avg_pool2d(
     return _average(input, 2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
-@composite(forms="functional out", autocast="float32")
+@composite(forms="functional out", autocast="float32", autocast_cuda="keep")
 def avg_pool3d(
     input: Tensor,
     kernel_size: Ints,
@@ -157,7 +157,7 @@ def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
     return _adaptive_average(input, 2, output_size)
 
 
-@composite(forms="functional", autocast="float32", aten=".default")
+@composite(forms="functional", autocast="float32", aten=".default", autocast_cuda="keep")
 def adaptive_avg_pool3d(input: Tensor, output_size: Any) -> Tensor:
     """Means over the last three dimensions, of windows chosen to give `output_size`."""
     return _adaptive_average(input, 3, output_size)
@@ -179,7 +179,7 @@ def lp_pool2d(
     return _power_average(input, 2, norm_type, kernel_size, stride, ceil_mode)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", autocast_cuda="keep")
 def lp_pool3d(
     input: Tensor, norm_type: float, kernel_size: Ints, stride: Ints | None = None, ceil_mode: bool = False
 ) -> Tensor:

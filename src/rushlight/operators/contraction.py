@@ -168,7 +168,7 @@ def _spell(sublist: Sequence[Any]) -> str:
     return "".join("..." if item is ... else _LETTERS[item] for item in sublist)
 
 
-@composite(forms="function")
+@composite(forms="function", autocast_cuda="lower")
 def einsum(*args: Any) -> Tensor:
     """Sum products of elements as an equation in Einstein's notation says: `einsum("ij,jk->ik", a, b)`.
 
@@ -215,7 +215,7 @@ def _tensordot_program(left: Labels, right: Labels, a: Ints, b: Ints) -> _Progra
     return _Program((first, second), (a, b), tuple(label for label in first + second if label not in left))
 
 
-@composite(forms="function out", refuses_cast=True, autocast="lower")
+@composite(forms="function out", refuses_cast=True, autocast="lower", autocast_cuda="widest")
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sum products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
     left, right = _paired_dims(dims, a, b)

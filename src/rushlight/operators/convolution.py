@@ -380,7 +380,7 @@ def _convolution(
     return out if batch is input else out.squeeze(0)
 
 
-@composite(forms="function")
+@composite(forms="function", autocast_cuda="lower")
 def convolution(
     input: Tensor,
     weight: Tensor,

@@ -84,7 +84,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     return input.reshape(-1).diag_embed(offset)
 
 
-@composite(autocast="float32")
+@composite(autocast="float32", autocast_cuda="keep")
 def trace(input: Tensor) -> Tensor:
     """The sum of the main diagonal of a matrix."""
     if input.ndim != 2:

@@ -12,7 +12,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Ints | None = (1,), eps: float
     return input / input.norm(p, dim, True).clamp(min=eps)
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast_cuda="float32")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A length below `eps` counts as `eps`."""
     dtype = result_type(x1, x2)
@@ -41,7 +41,7 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6,
     return (x1 - x2 + eps).norm(p, -1, keepdim)
 
 
-@composite(forms="function functional", autocast="keep")
+@composite(forms="function functional", autocast="keep", autocast_cuda="float32")
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """The `p`-norm distance from each row of a matrix to each later one."""
     if input.ndim != 2 or not input.is_floating_point():

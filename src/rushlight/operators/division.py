@@ -133,6 +133,7 @@ def fmod(input: Tensor, other: Operand) -> Tensor:
 @pointwise(
     forms=ALL_FORMS,
     promote="float",
+    autocast_cuda="float32",
     grads={"input": lambda grad, result: -grad * (result * result).conj()},
 )
 def reciprocal(input: Tensor) -> Tensor:
@@ -142,6 +143,7 @@ def reciprocal(input: Tensor) -> Tensor:
 
 @pointwise(
     dtypes="float complex",
+    autocast_cuda="widest",
     grads={
         "input": lambda grad: grad,
         "tensor1": lambda grad, tensor2, value: grad * (value / tensor2).conj(),

@@ -12,7 +12,12 @@ LN_2 = math.log(2)
 LN_10 = math.log(10)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, result: grad * result.conj()})
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, result: grad * result.conj()},
+)
 def exp(input: Tensor) -> Tensor:
     """e to the power of each element."""
     return maths.exp(input)
@@ -33,6 +38,7 @@ def exp2(input: Tensor) -> Tensor:
     forms=ALL_FORMS,
     aliases=("special.expm1",),
     promote="float",
+    autocast_cuda="float32",
     grads={"input": lambda grad, result: grad * (result.conj() + 1)},
 )
 def expm1(input: Tensor) -> Tensor:
@@ -40,19 +46,31 @@ def expm1(input: Tensor) -> Tensor:
     return maths.expm1(input)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, input: grad / input.conj()})
+@pointwise(
+    forms=ALL_FORMS, promote="float", autocast_cuda="float32", grads={"input": lambda grad, input: grad / input.conj()}
+)
 def log(input: Tensor) -> Tensor:
     """The natural logarithm."""
     return maths.log(input)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, input: grad / (input.conj() * LN_2)})
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, input: grad / (input.conj() * LN_2)},
+)
 def log2(input: Tensor) -> Tensor:
     """The logarithm to base 2."""
     return maths.log2(input)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, input: grad / (input.conj() * LN_10)})
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, input: grad / (input.conj() * LN_10)},
+)
 def log10(input: Tensor) -> Tensor:
     """The logarithm to base 10."""
     return maths.log10(input)
@@ -62,6 +80,7 @@ def log10(input: Tensor) -> Tensor:
     forms=ALL_FORMS,
     aliases=("special.log1p",),
     promote="float",
+    autocast_cuda="float32",
     grads={"input": lambda grad, input: grad / (input.conj() + 1)},
 )
 def log1p(input: Tensor) -> Tensor:

@@ -225,7 +225,11 @@ def scatter_value_combining(
     return input.scatter(dim, index, input.new_full((), value).expand(index.shape), reduce=reduce)
 
 
-@primitive(forms="function method inplace out", grads={"input": lambda grad: grad, "src": _scattered_grad})
+@primitive(
+    forms="function method inplace out",
+    autocast_cuda="widest",
+    grads={"input": lambda grad: grad, "src": _scattered_grad},
+)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Add each element of `src` where `index` says."""
     return _scatter(input, dim, index, src, ADD)

@@ -185,6 +185,7 @@ def _index_put_grad(grad: Tensor, indices: Tensors, accumulate: bool, dims: Ints
 @primitive(
     forms="function method inplace inplace_function",
     aten="rushlight::index_put .default:dims",
+    autocast_cuda="widest",
     grads={"input": _index_put_grad, "values": lambda grad, indices, dims: index(grad, indices, dims)},
 )
 def index_put(

@@ -167,7 +167,7 @@ def _plans(
 _remembered_plans = remembered(_plans)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast_cuda="float32")
 def interpolate(
     input: Tensor,
     size: Any = None,

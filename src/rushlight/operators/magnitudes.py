@@ -72,7 +72,7 @@ def vector_norm_grad(
     return x.sgn() * (ratios.pow(ord - 1).masked_fill(kinks, 0) * grad)
 
 
-@primitive(forms="linalg out", grads={"x": vector_norm_grad})
+@primitive(forms="linalg out", autocast_cuda="float32", grads={"x": vector_norm_grad})
 def linalg_vector_norm(
     x: Tensor, ord: Scalar = 2, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -100,7 +100,7 @@ def extreme_of(sizes: Tensor, largest: bool) -> Tensor:
     return sizes.amax(-1) if sizes.shape[-1] else sizes.new_zeros(sizes.shape[:-1])
 
 
-@composite(forms="linalg out")
+@composite(forms="linalg out", autocast_cuda="float32")
 def linalg_matrix_norm(
     A: Tensor, ord: Any = "fro", dim: Ints = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -139,7 +139,7 @@ def linalg_norm(
     return linalg_vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
 
 
-@composite(forms="function method out", aten=".Scalar .ScalarOpt_dim", aten_out=".out")
+@composite(forms="function method out", aten=".Scalar .ScalarOpt_dim", aten_out=".out", autocast_cuda="float32")
 def norm(
     input: Tensor, p: Any = "fro", dim: Ints | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
@@ -149,25 +149,25 @@ def norm(
     return linalg_vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype)
 
 
-@composite
+@composite(autocast_cuda="float32")
 def dist(input: Tensor, other: Tensor, p: Scalar = 2) -> Tensor:
     """The norm of order `p` of `input - other`."""
     return linalg_vector_norm(input - other, p)
 
 
-@composite(forms="function out", aten=".dim", aten_out=".out")
+@composite(forms="function out", aten=".dim", aten_out=".out", autocast_cuda="float32")
 def frobenius_norm(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     """The Euclidean length over one or two dimensions."""
     return linalg_norm(input, None, dim, keepdim)
 
 
-@composite(name="nuclear_norm.whole", forms="function out")
+@composite(name="nuclear_norm.whole", forms="function out", autocast_cuda="float32")
 def nuclear_norm(input: Tensor, keepdim: bool = False) -> Tensor:
     """The sum of the singular values of one matrix."""
     return norm(input, "nuc", None, keepdim)
 
 
-@composite(name="nuclear_norm.dim", forms="function out", aten=".dim")
+@composite(name="nuclear_norm.dim", forms="function out", aten=".dim", autocast_cuda="float32")
 def nuclear_norm_over(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     """The sum of the singular values of the matrices in the two dimensions `dim`."""
     return linalg_matrix_norm(input, "nuc", dim, keepdim)

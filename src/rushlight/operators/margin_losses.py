@@ -72,7 +72,7 @@ def soft_margin_loss(
     return reduced(losses.to(input.dtype), reduction, size_average, reduce)
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast_cuda="float32")
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,

@@ -210,7 +210,11 @@ def max_pool2d(
     return _max_pool(input, 2, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-@composite(forms="function functional", autocast=lambda return_indices: "keep" if return_indices else "float32")
+@composite(
+    forms="function functional",
+    autocast=lambda return_indices: "keep" if return_indices else "float32",
+    autocast_cuda="keep",
+)
 def max_pool3d(
     input: Tensor,
     kernel_size: Ints,
@@ -236,13 +240,13 @@ def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = 
     return _adaptive_max_pool(input, 2, output_size, return_indices)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", autocast_cuda="keep")
 def adaptive_max_pool3d(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     """Maxima over the last three dimensions, of windows chosen to give `output_size`."""
     return _adaptive_max_pool(input, 3, output_size, return_indices)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", autocast_cuda="keep")
 def fractional_max_pool2d(
     input: Tensor,
     kernel_size: Ints,
@@ -255,7 +259,7 @@ def fractional_max_pool2d(
     return _fractional_max_pool(input, 2, kernel_size, output_size, output_ratio, return_indices, _random_samples)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", autocast_cuda="keep")
 def fractional_max_pool3d(
     input: Tensor,
     kernel_size: Ints,
@@ -268,7 +272,7 @@ def fractional_max_pool3d(
     return _fractional_max_pool(input, 3, kernel_size, output_size, output_ratio, return_indices, _random_samples)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", autocast_cuda="keep")
 def max_unpool1d(
     input: Tensor,
     indices: Tensor,
@@ -281,7 +285,7 @@ def max_unpool1d(
     return _max_unpool(input, 1, indices, kernel_size, stride, padding, output_size)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", autocast_cuda="keep")
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,
@@ -294,7 +298,7 @@ def max_unpool2d(
     return _max_unpool(input, 2, indices, kernel_size, stride, padding, output_size)
 
 
-@composite(forms="functional", autocast="float32")
+@composite(forms="functional", autocast="float32", autocast_cuda="keep")
 def max_unpool3d(
     input: Tensor,
     indices: Tensor,

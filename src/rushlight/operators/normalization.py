@@ -141,6 +141,7 @@ def _layer_norm_grads(
 @primitive(
     forms="function functional",
     node="NativeLayerNormBackward0",
+    autocast_cuda="float32",
     grads={("input", "weight", "bias"): _layer_norm_grads},
     decomposition=_plain_layer_norm,
 )
@@ -183,7 +184,7 @@ def fused_rms_norm(input: Tensor, shape: Ints, weight: Tensor | None, eps: float
     return out
 
 
-@composite(forms="function functional")
+@composite(forms="function functional", autocast_cuda="float32")
 def rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """Divide the last dimensions, of `normalized_shape`, by their root mean square; then scale each element."""
     if input.ndim < len(normalized_shape):
@@ -526,7 +527,7 @@ def _group_norm(input: Tensor, groups: int, weight: Tensor | None, bias: Tensor 
     return ops.channel_norm(input, weight, bias, None, None, groups, eps)[0]
 
 
-@composite(forms="functional")
+@composite(forms="functional", autocast_cuda="float32")
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
@@ -549,7 +550,7 @@ def group_norm_with_flag(
     return _group_norm(input, num_groups, weight, bias, eps)
 
 
-@composite(forms="functional", autocast=lambda input: "float32" if input.ndim > 3 else "keep")
+@composite(forms="functional", autocast=lambda input: "float32" if input.ndim > 3 else "keep", autocast_cuda="float32")
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     """Divide each element by `(k + alpha * m) ** beta`, where `m` is the mean square over `size` nearby channels."""
     if input.ndim < 3:

@@ -144,7 +144,7 @@ def _check_repeating(shape: Ints, pad: Ints, mode: str, value: Scalar | None) ->
     check_images(shape, rank)
 
 
-@composite(forms="functional", autocast=_autocast_policy, aten=".default")
+@composite(forms="functional", autocast=_autocast_policy, aten=".default", autocast_cuda="keep")
 def pad(input: Tensor, pad: Ints, mode: str = "constant", value: Scalar | None = None) -> Tensor:
     """Add a border: of `value` (`"constant"`), or of `input`'s elements (`"reflect"`, `"replicate"`, `"circular"`)."""
     if mode == "constant":

@@ -22,6 +22,7 @@ def _exponent_grad(grad: Tensor, input: Operand, exponent: Tensor, result: Tenso
     node="PowBackward1",
     aten=".Tensor_Tensor .Scalar:input",
     aten_inplace=".Tensor",
+    autocast_cuda="float32",
     grads={"input": _base_grad, "exponent": _exponent_grad},
 )
 def pow(input: Operand, exponent: Tensor) -> Tensor:
@@ -41,6 +42,7 @@ def _power_grad(grad: Tensor, input: Tensor, exponent: Scalar) -> Tensor:
     node="PowBackward0",
     aten=".Tensor_Scalar",
     aten_inplace=".Scalar",
+    autocast_cuda="float32",
     grads={"input": _power_grad},
 )
 def pow_number(input: Tensor, exponent: Scalar) -> Tensor:
@@ -102,7 +104,12 @@ def sqrt(input: Tensor) -> Tensor:
     return maths.sqrt(input)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, result: -0.5 * grad * (result**3).conj()})
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, result: -0.5 * grad * (result**3).conj()},
+)
 def rsqrt(input: Tensor) -> Tensor:
     """`1 / sqrt(input)`."""
     return 1 / maths.sqrt(input)

@@ -130,6 +130,7 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 @primitive(
     forms="function method out",
     refuses_cast=True,
+    autocast_cuda="lower",
     grads={"input": lambda grad, vec: grad.outer(vec.conj()), "vec": lambda grad, input: grad @ input.conj()},
 )
 def mv(input: Tensor, vec: Tensor) -> Tensor:
@@ -141,6 +142,7 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 @primitive(
     forms="function method out",
     refuses_cast=True,
+    autocast_cuda="widest",
     grads={"input": lambda grad, tensor: grad * tensor.conj(), "tensor": lambda grad, input: grad * input.conj()},
 )
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
@@ -149,7 +151,7 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
     return input @ tensor
 
 
-@composite(forms="function method out", refuses_cast=True)
+@composite(forms="function method out", refuses_cast=True, autocast_cuda="widest")
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """The dot product of the conjugate of `input` with `other`."""
     return input.conj().dot(other)
@@ -257,14 +259,16 @@ def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, a
     return input.addmm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1), beta=beta, alpha=alpha)
 
 
-@composite(forms="function method inplace inplace_function out", refuses_cast=True, autocast="keep")
+@composite(
+    forms="function method inplace inplace_function out", refuses_cast=True, autocast="keep", autocast_cuda="lower"
+)
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """`addmm` with the product of a matrix and a vector."""
     _check_factors(mat, vec, 2, 1)
     return input.unsqueeze(-1).addmm(mat, vec.unsqueeze(1), beta=beta, alpha=alpha).squeeze(1)
 
 
-@composite(forms="function method inplace out")
+@composite(forms="function method inplace out", autocast_cuda="lower")
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """`addmm` with the outer product of two vectors. The three dtypes are promoted."""
     dtype = promote_types(input.dtype, promote_types(vec1.dtype, vec2.dtype))
@@ -305,7 +309,7 @@ def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     return ops.stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim)
 
 
-@composite(forms="function method out", refuses_cast=True)
+@composite(forms="function method out", refuses_cast=True, autocast_cuda="widest")
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """As `linalg.cross`, but `dim` defaults to the first dimension of size 3."""
     if dim is None:
@@ -315,7 +319,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     return ops.linalg_cross(input, other, dim=dim)
 
 
-@composite(forms="function functional", autocast="keep")
+@composite(forms="function functional", autocast="keep", autocast_cuda="widest")
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each `k`, over rows of the two inputs."""
     _check_one_dtype(weight, input1, input2, weight if bias is None else bias)

@@ -29,7 +29,12 @@ def sum_grad(grad: Tensor, dim: Ints | None, keepdim: bool, input_shape: Ints) -
 
 
 @reduction(
-    promote="widen", wide=True, aten=".dim_IntList .default:dim", aten_out=".IntList_out", grads={"input": sum_grad}
+    promote="widen",
+    wide=True,
+    aten=".dim_IntList .default:dim",
+    aten_out=".IntList_out",
+    autocast_cuda="float32",
+    grads={"input": sum_grad},
 )
 def sum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The sum over `dim`. Integers and bools add up in int64."""
@@ -56,7 +61,7 @@ def mean(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype
     return fold(input, 0, lambda total, x: total + x) / count()
 
 
-@composite(forms="function method out")
+@composite(forms="function method out", autocast_cuda="keep")
 def nansum(input: Tensor, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None) -> Tensor:
     """The sum over `dim` of the elements that are not NaN."""
     return input.masked_fill(input.isnan(), 0).sum(dim, keepdim, dtype=dtype)
@@ -166,7 +171,7 @@ def logsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Ints, keepd
     return unfolded(grad, dim, keepdim, input.ndim) * shares.conj()
 
 
-@primitive(forms="function method out special", grads={"input": logsumexp_grad})
+@primitive(forms="function method out special", autocast_cuda="float32", grads={"input": logsumexp_grad})
 def logsumexp(input: Tensor, dim: Ints, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))` over `dim`, without overflow on the way."""
     dtype = input.dtype if input.dtype.is_floating_point or input.dtype.is_complex else get_default_dtype()

@@ -17,7 +17,7 @@ def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
     return ops.linalg_vector_norm(v, pow) if dim == -1 else _slice_norms(v, pow, dim)
 
 
-@composite(forms="function method inplace out")
+@composite(forms="function method inplace out", autocast_cuda="float32")
 def renorm(input: Tensor, p: Scalar, dim: int, maxnorm: Scalar) -> Tensor:
     """`input`, with each slice along `dim` whose `p`-norm is above `maxnorm` shrunk to it."""
     if isinstance(p, complex) or isinstance(maxnorm, complex) or not (p > 0 and maxnorm >= 0):

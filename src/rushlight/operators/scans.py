@@ -27,7 +27,11 @@ def previous(input: Tensor, dim: int, first: float) -> Tensor:
     return ops.cat([start, input.narrow(dim, 0, input.shape[dim] - 1)], dim)
 
 
-@primitive(forms="function method inplace out", grads={"input": lambda grad, dim: ops.cumsum_from_end(grad, dim)})
+@primitive(
+    forms="function method inplace out",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, dim: ops.cumsum_from_end(grad, dim)},
+)
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """Running sums along `dim`. Integers and bools add up in int64."""
     terms = as_terms(input, dtype)
@@ -67,7 +71,7 @@ def cumprod_grad(grad: Tensor, input: Tensor, result: Tensor, dim: int) -> Tenso
     return previous(result, dim, 1).conj() * linked_sum(grad, input.to(grad.dtype).conj(), dim, True)
 
 
-@primitive(forms="function method inplace out", grads={"input": cumprod_grad})
+@primitive(forms="function method inplace out", autocast_cuda="float32", grads={"input": cumprod_grad})
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """Running products along `dim`. Integers and bools multiply in int64."""
     terms = as_terms(input, dtype)

@@ -141,7 +141,7 @@ def _statistics(input: Tensor, dims: Sequence[int], eps: float, *parameters: Ten
     return mean.to(dtype), ((wide - mean).square().mean(dims, True) + eps).rsqrt().to(dtype)
 
 
-@composite(forms="function")
+@composite(forms="function", autocast_cuda="float32")
 def native_layer_norm(
     input: Tensor, normalized_shape: Ints, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> _Three:

@@ -27,6 +27,7 @@ def softmax_backward(grad: Tensor, result: Tensor, dim: int, log: bool) -> Tenso
     native=True,
     forms="function method out functional special",
     aten=".int",
+    autocast_cuda="float32",
     grads={"input": lambda grad, result, dim: ops.softmax_backward(grad, result, dim, False)},
 )
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
@@ -37,6 +38,7 @@ def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     native=True,
     forms="function method out functional special",
     aten=".int",
+    autocast_cuda="float32",
     grads={"input": lambda grad, result, dim: ops.softmax_backward(grad, result, dim, True)},
 )
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:

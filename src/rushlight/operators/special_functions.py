@@ -55,6 +55,7 @@ def rough_erfinv(tail: Any) -> Any:
     aliases=("special.erfinv",),
     promote="float",
     dtypes="float",
+    autocast_cuda="float32",
     grads={"input": lambda grad, result: grad * (result * result).exp() / ERF_SLOPE},
 )
 def erfinv(input: Tensor) -> Tensor:

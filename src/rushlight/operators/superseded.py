@@ -22,13 +22,13 @@ def sub_factor_first(input: Tensor, alpha: Scalar, other: Tensor) -> Tensor:
     return ops.sub(input, other, alpha=alpha)
 
 
-@composite(name="addcmul.factor_first", forms=_FORMS, namespace="rushlight")
+@composite(name="addcmul.factor_first", forms=_FORMS, namespace="rushlight", autocast_cuda="widest")
 def addcmul_factor_first(input: Tensor, value: Scalar, tensor1: Tensor, tensor2: Tensor) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return ops.addcmul(input, tensor1, tensor2, value=value)
 
 
-@composite(name="addcdiv.factor_first", forms=_FORMS, namespace="rushlight")
+@composite(name="addcdiv.factor_first", forms=_FORMS, namespace="rushlight", autocast_cuda="widest")
 def addcdiv_factor_first(input: Tensor, value: Scalar, tensor1: Tensor, tensor2: Tensor) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     return ops.addcdiv(input, tensor1, tensor2, value=value)

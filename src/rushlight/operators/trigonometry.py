@@ -21,7 +21,12 @@ def cos(input: Tensor) -> Tensor:
     return maths.cos(input)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, result: grad * (1 + result * result).conj()})
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, result: grad * (1 + result * result).conj()},
+)
 def tan(input: Tensor) -> Tensor:
     """The tangent."""
     return maths.tan(input)
@@ -31,6 +36,7 @@ def tan(input: Tensor) -> Tensor:
     forms=ALL_FORMS,
     aliases=("arcsin",),
     promote="float",
+    autocast_cuda="float32",
     grads={"input": lambda grad, input: grad * (1 - input * input).rsqrt().conj()},
 )
 def asin(input: Tensor) -> Tensor:
@@ -42,6 +48,7 @@ def asin(input: Tensor) -> Tensor:
     forms=ALL_FORMS,
     aliases=("arccos",),
     promote="float",
+    autocast_cuda="float32",
     grads={"input": lambda grad, input: grad * -(1 - input * input).rsqrt().conj()},
 )
 def acos(input: Tensor) -> Tensor:
@@ -60,7 +67,12 @@ def atan(input: Tensor) -> Tensor:
     return maths.atan(input)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, input: grad * input.cosh().conj()})
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, input: grad * input.cosh().conj()},
+)
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
     if is_complex(input):
@@ -70,7 +82,12 @@ def sinh(input: Tensor) -> Tensor:
     return copysign(half * (1 + half / 2) * (1 + 1 / ((half + 1) * (half + 1))), input)
 
 
-@pointwise(forms=ALL_FORMS, promote="float", grads={"input": lambda grad, input: grad * input.sinh().conj()})
+@pointwise(
+    forms=ALL_FORMS,
+    promote="float",
+    autocast_cuda="float32",
+    grads={"input": lambda grad, input: grad * input.sinh().conj()},
+)
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
     if is_complex(input):
@@ -143,7 +160,13 @@ def _atan2_grads(grad: Tensor, input: Tensor, other: Tensor, needs: tuple[bool, 
     return grad * other * share if needs[0] else None, grad * -input * share if needs[1] else None
 
 
-@pointwise(aliases=("arctan2",), promote="float", dtypes="float", grads={("input", "other"): _atan2_grads})
+@pointwise(
+    aliases=("arctan2",),
+    promote="float",
+    dtypes="float",
+    autocast_cuda="widest",
+    grads={("input", "other"): _atan2_grads},
+)
 def atan2(input: Tensor, other: Tensor) -> Tensor:
     """The angle, from -pi to pi, of the point whose coordinates are `(other, input)`."""
     return maths.atan2(input, other)

@@ -1,4 +1,4 @@
-"""`FloatTensor`, `LongTensor` and the like: names for a dtype on the CPU, from before tensors had a `dtype`."""
+"""`FloatTensor`, `LongTensor` and the like: names for a dtype on the CPU or a GPU, from before tensors had a `dtype`."""
 
 from __future__ import annotations
 
@@ -20,15 +20,18 @@ class TensorType(type):
     layout, is_cuda, is_sparse = _core.strided, False, False
 
     def __call__(cls, *args: Any, device: Any = None) -> Tensor:
+        if cls.is_cuda:
+            return construct_legacy(cls.dtype, args, None).cuda(device)
         return construct_legacy(cls.dtype, args, device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         if not isinstance(instance, Tensor):
             return False
-        return instance.dtype is cls.dtype and instance.device is _core.cpu and instance.layout is cls.layout
+        is_there = instance.is_cuda if cls.is_cuda else instance.is_cpu
+        return instance.dtype is cls.dtype and is_there and instance.layout is cls.layout
 
     def __repr__(cls) -> str:
-        return f"<class '{package_name()}.{'sparse.' * cls.is_sparse}{cls.__name__}'>"
+        return f"<class '{package_name()}.{'cuda.' * cls.is_cuda}{'sparse.' * cls.is_sparse}{cls.__name__}'>"
 
 
 TENSOR_TYPES = {
@@ -44,7 +47,7 @@ def _dtype_named(kind: Any) -> DType:
         return kind if isinstance(kind, DType) else kind.dtype
     if not isinstance(kind, str):
         raise TypeError(f"expected a dtype, a tensor type or the name of one, got {type(kind).__name__}")
-    package, _, name = kind.replace(".sparse.", ".", 1).partition(".")
+    package, _, name = kind.replace(".cuda.", ".", 1).replace(".sparse.", ".", 1).partition(".")
     if package not in ("torch", "rushlight") or name not in ("Tensor", *TENSOR_TYPES):
         raise ValueError(f"there is no tensor type named {kind!r}")
     return _dtype_named(TENSOR_TYPES.get(name, Tensor))
@@ -52,6 +55,8 @@ def _dtype_named(kind: Any) -> DType:
 
 def set_default_tensor_type(t: Any) -> None:
     """`set_default_dtype`, with a tensor type or its name."""
+    if getattr(t, "is_cuda", False) or ".cuda." in str(t):
+        raise NotImplementedError("set_default_tensor_type(): for a GPU, call set_default_device and set_default_dtype")
     set_default_dtype(_dtype_named(t))
 
 
@@ -63,6 +68,8 @@ class _Type:
             wants_sparse = ".sparse." in dtype if isinstance(dtype, str) else getattr(dtype, "is_sparse", False)
             if wants_sparse and not self.is_sparse:
                 raise RuntimeError(f"type(): a tensor of the layout {self.layout} needs to_sparse() first")
-            return self.to(None if isinstance(dtype, DType) else _core.cpu, _dtype_named(dtype), non_blocking)
+            wants_cuda = ".cuda." in dtype if isinstance(dtype, str) else getattr(dtype, "is_cuda", False)
+            stays = isinstance(dtype, DType) or (wants_cuda and self.is_cuda)
+            return self.to(None if stays else "cuda" if wants_cuda else "cpu", _dtype_named(dtype), non_blocking)
         name = next((name for name, kind in TENSOR_TYPES.items() if kind.dtype is self.dtype), "Tensor")
         return ".".join([package_name(), *[self.device.type] * (not self.is_cpu), *["sparse"] * self.is_sparse, name])

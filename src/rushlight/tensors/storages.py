@@ -73,6 +73,10 @@ class _StorageMethods:
         """The storage itself if it is on the CPU, and otherwise a copy there."""
         return _bytes_of(self).cpu().untyped_storage()
 
+    def cuda(self: Any, device: Any = None, non_blocking: bool = False) -> UntypedStorage:
+        """The storage itself if it is on that GPU, and otherwise a copy there."""
+        return _bytes_of(self).cuda(device, non_blocking).untyped_storage()
+
     def copy_(self: Any, source: UntypedStorage, non_blocking: bool = False) -> UntypedStorage:
         """Overwrites the bytes with those of a storage of the same size."""
         if source.nbytes() != self.nbytes():
