@@ -5,9 +5,9 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CMAKE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python
-CXX_FILES = $(shell find csrc benchmarks -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find csrc benchmarks src/rushlight/cuda tests/stand_in -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
 
-.PHONY: demo build test bench lint format sanitize sanitize-all sanitize-threads fuzz soak installs docs platforms clean
+.PHONY: demo build test bench gpu lint format sanitize sanitize-all sanitize-threads fuzz soak installs docs platforms clean
 
 demo: build
 	$(BIN)/python -m rushlight examples/train_gpt.py
@@ -33,6 +33,12 @@ bench: build .venv/has-clients
 	$(BIN)/python benchmarks/page_faults.py
 	$(BIN)/python benchmarks/sizes.py --chart docs/add.svg
 	$(BIN)/python benchmarks/profiling.py
+
+# The CUDA tests on a real GPU, instead of the stand-in, and then a benchmark beside PyTorch.
+gpu: build .venv/has-cuda
+	$(BIN)/python -c "import rushlight; print(rushlight.cuda.get_device_name())"
+	$(BIN)/python -m pytest -q $(wildcard tests/test_*cuda*.py)
+	$(BIN)/python benchmarks/gpu.py
 
 lint: build .venv/has-lint
 	ruff check .
@@ -85,8 +91,8 @@ clean:
 	$(PIP) --no-build-isolation --editable . -C wheel.cmake=false -C editable.mode=inplace
 	@touch $@
 
-.venv/has-clients: .venv/has-test
-.venv/has-test .venv/has-clients .venv/has-lint: .venv/has-%: .venv/has-tools
+.venv/has-clients .venv/has-cuda: .venv/has-test
+.venv/has-test .venv/has-cuda .venv/has-clients .venv/has-lint: .venv/has-%: .venv/has-tools
 	$(PIP) --no-build-isolation --editable ".[$*]" -C wheel.cmake=false -C editable.mode=inplace
 	@touch $@
 

@@ -1,4 +1,4 @@
-"""The CUDA device apart from its arithmetic: the stream, memory, errors, random numbers, and the rest of the library."""
+"""The CUDA device apart from its arithmetic: the stream, memory, errors, generators, and the rest of the library."""
 
 import copy
 import ctypes
@@ -20,7 +20,7 @@ from rushlight import cuda, nn
 from rushlight.cuda import availability, cublas, programs
 from rushlight.utils.checkpoint import checkpoint
 from rushlight.utils.data import DataLoader
-from tests.cuda_support import gpu, has_real_driver, stand_in  # noqa: F401
+from tests.cuda_support import has_real_driver
 from tests.stand_in import prototypes
 from tests.support import assert_same
 
@@ -109,22 +109,22 @@ def test_cublas_is_declared_as_nvidia_declares_it():
 FRESH_KERNEL = '#include "types.cuh"\nRL_KERNEL(nothing, int64_t) {}'
 
 
-def use_every_function(serial):
+def use_every_function():
     cuda.empty_cache()
     x = rushlight.ones(3, 3).pin_memory().to("cuda", non_blocking=True)
     programs._module.__wrapped__(cuda.devices.gpu_of(), FRESH_KERNEL)
     programs._function.__wrapped__(cuda.devices.gpu_of(), FRESH_KERNEL, "nothing")
     start, end = (cuda.current_stream().record_event(cuda.Event(True)) for _ in range(2))
     end.wait(), end.synchronize(), start.elapsed_time(end), cuda.current_stream().query()
-    cuda.mem_get_info(), cuda.get_device_properties(), (x @ x + serial).tolist()
+    cuda.mem_get_info(), cuda.get_device_properties(), (x @ x).tolist()
     del x
     cuda.empty_cache()
 
 
 def test_every_status_is_checked(stand_in, monkeypatch):
-    use_every_function(0)
+    use_every_function()
     before = stand_in.driver.calls.copy()
-    use_every_function(0)
+    use_every_function()
     names = set(stand_in.driver.calls - before) - {
         "cuEventDestroy"
     }  # whose failure is only printed, being a finaliser's
@@ -132,7 +132,7 @@ def test_every_status_is_checked(stand_in, monkeypatch):
     for name in sorted(names):
         monkeypatch.setattr(stand_in.driver, "failures", {name: 1})
         with pytest.raises(RuntimeError, match=f"{name} returned"):
-            use_every_function(0)
+            use_every_function()
 
 
 def test_arguments_of_the_wrong_size_are_refused():
@@ -304,7 +304,7 @@ def test_the_cache_is_emptied_before_memory_runs_out():
     kept = rushlight.empty(free // 2, dtype=rushlight.uint8, device="cuda")[-4:].fill_(3).clone()  # the rest is freed
     large = rushlight.empty(free * 3 // 4, dtype=rushlight.uint8, device="cuda")
     assert cuda.memory_stats()["num_alloc_retries"] == before["num_alloc_retries"] + 1
-    with pytest.raises(rushlight.OutOfMemoryError, match="CUDA out of memory. Tried to allocate"):
+    with pytest.raises(rushlight.OutOfMemoryError, match=r"CUDA out of memory\. Tried to allocate"):
         large.clone()
     del large
     cuda.empty_cache()

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import rushlight
 from rushlight.nn import functional
 from rushlight.tensors.dtypes import BUILT_IN
-from tests.cuda_support import gpu, stand_in  # noqa: F401
 from tests.support import assert_same
 
 pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -92,7 +91,7 @@ def test_offsets_beyond_32_bits():
     rushlight.cuda.empty_cache()
 
 
-def test_more_elements_than_32_bits_count(gpu):  # noqa: F811
+def test_more_elements_than_32_bits_count(gpu):
     if gpu:
         pytest.skip("it takes a real GPU to go through so many")
     x = rushlight.zeros(2**32 + 5, dtype=rushlight.uint8, device="cuda").add_(1)
@@ -253,7 +252,7 @@ def test_a_leading_dimension_beyond_32_bits():
     rushlight.cuda.empty_cache()
 
 
-def test_tensor_float_only_when_allowed(stand_in):  # noqa: F811
+def test_tensor_float_only_when_allowed(stand_in):
     x = rushlight.ones(2, 2, device="cuda")
     x @ x
     rushlight.backends.cuda.matmul.allow_tf32 = True

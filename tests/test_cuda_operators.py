@@ -8,7 +8,6 @@ import rushlight
 from rushlight import extending
 from rushlight.declare.registry import DECLARATIONS
 from rushlight.tensors.dtypes import BUILT_IN
-from tests.cuda_support import gpu  # noqa: F401
 from tests.harness import about, assert_outcomes, for_records, invoke, outcome, significant_strides
 from tests.sampling import INEXACT
 from tests.support import assert_same, dtype_name, is_tensor, make_arguments, pytorch, replace_leaves, tensors_in
@@ -61,7 +60,13 @@ def dtypes_under_autocast(library, record, call, dtype):
             library.set_autocast_enabled("cuda", False)
 
 
-@for_records(lambda record: record.name.replace("linalg.", "linalg_").rpartition(".")[2] in OWN_POLICIES)
+def has_own_policy(record):
+    """PyTorch has no fake `gru_cell`, and the second record of `convolution` calls its backward pass."""
+    name = record.name.replace("linalg.", "linalg_").rpartition(".")[2]
+    return name in OWN_POLICIES and name != "gru_cell" and not (name == "convolution" and record.run)
+
+
+@for_records(has_own_policy)
 def test_autocast_gives_the_dtypes_that_pytorch_gives_on_a_gpu(record):
     for call, _ in list(record.cases(["float32"]))[:1]:
         for dtype in ("float16", "float32"):

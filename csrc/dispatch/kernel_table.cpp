@@ -91,10 +91,22 @@ bool defers_copy(Tensor* to, PyObject* from) {
 }  // namespace
 
 void Kernel::call_elsewhere(Device* device, Layout* layout, DType* dtype, std::span<PyObject* const> args) {
-  static Supplied call_python_cell("call_python_cell");
+  static Supplied call_python_cell("call_python_cell"), direct_cell("direct_cell");
   if (device == meta_device) return;
   const Scoped off(thread_state.layers_off, kOffInRules);
   const Scoped outside(thread_state.rule_call, nullptr);
+  // The usual call on a device needs none of Python's checks: tensors of built-in dtypes, there or else CPU numbers.
+  bool usual = device != cpu_device && layout == strided_layout && dtype->is_builtin() && !journal::first,
+       mixed = false;
+  for (PyObject* argument : args) {
+    if (!is_tensor(argument)) continue;
+    const Tensor* tensor = as_tensor(argument);
+    mixed |= tensor->device() != device;
+    usual &= tensor->dtype->is_builtin() &&
+             (tensor->device() == device || (tensor->device() == cpu_device && !tensor->ndim()));
+  }
+  if (const Ref cell = usual ? direct_cell(this, device, dtype, py_bool(mixed)) : none(); cell.get() != Py_None)
+    return void(rushlight::vectorcall(cell, args.data(), args.size()));
   const journal::Span span(journal::kKernel, name, dtype, device, layout);
   call_python_cell(this, device, layout, dtype, tuple_of(args.size(), [&](int i) { return share(args[i]); }));
 }

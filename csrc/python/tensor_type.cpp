@@ -52,6 +52,28 @@ Storage* own_storage(const Tensor* tensor) {
   return tensor->storage;
 }
 
+int64_t data_pointer(Tensor* tensor) {
+  const int64_t start = own_storage(tensor)->reveal();
+  return start && tensor->numel ? start + tensor->offset * tensor->dtype->item_size : 0;
+}
+
+Ref describe_launch(PyObject* arguments) {
+  require<ErrorKind::Type>(PyTuple_Check(arguments), "expected a tuple of arguments");
+  const Ref values = own(PyList_New(0));
+  SmallVector<int64_t, 64> key;
+  for (PyObject* argument : items_of(arguments)) {
+    Tensor* tensor = is_tensor(argument) ? as_tensor(argument) : nullptr;
+    check_status(PyList_Append(values, tensor ? py_int(data_pointer(tensor)) : share(argument)));
+    key.push_back(reinterpret_cast<int64_t>(tensor ? static_cast<void*>(tensor->dtype) : Py_TYPE(argument)));
+    if (!tensor) continue;
+    key.push_back(reinterpret_cast<int64_t>(tensor->device()));
+    key.push_back(tensor->ndim());
+    key.append(Ints(tensor->sizes));
+    key.append(Ints(tensor->strides));
+  }
+  return pack(own(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(key.data()), 8 * key.size())), values);
+}
+
 void set_requires_grad(Tensor* tensor, PyObject* flag) {
   require(PyBool_Check(flag), "requires_grad must be a bool, got ", Py_TYPE(flag)->tp_name);
   const bool wanted = flag == Py_True;
@@ -201,12 +223,7 @@ std::vector<PyMethodDef> methods() {
       method(
           "untyped_storage", [](Tensor* t) { return own_storage(t); }, "The bytes that this tensor is a window on."),
       method(
-          "data_ptr",
-          [](Tensor* t) {
-            const int64_t start = own_storage(t)->reveal();
-            return start && t->numel ? start + t->offset * t->dtype->item_size : 0;
-          },
-          "The first element's address."),
+          "data_ptr", [](Tensor* t) { return data_pointer(t); }, "The first element's address."),
       method(
           "is_floating_point", [](Tensor* t) { return t->dtype->category == Category::Float; },
           "Whether the dtype is a real float."),
@@ -300,6 +317,10 @@ void bind_tensor(PyObject* module) {
   add_functions(
       module,
       {
+          function(
+              "describe_launch", [](PyObject* arguments) { return describe_launch(arguments); },
+              "For a tuple of a kernel's arguments: a key that covers all but their addresses and values, and a list "
+              "of those."),
           function("keep_type_in_slices", [](PyObject* type) { keep_type_in_slices(type); }),
           function("make_wrapper",
                    [](PyObject* type, Tensor* model, Device* device) { return make_wrapper(type, model, device); }),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from rushlight import _core
 from rushlight.cuda import geometry
-from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, planned
+from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Form, by_geometry
 from rushlight.cuda.programs import Launch, for_threads, source_of
 from rushlight.cuda.sources import pointwise_unit
 from rushlight.declare import DType, Tensor, ops
@@ -62,30 +62,20 @@ def _plan(index: int, source: str, name: str, exact: bool, forms: Sequence[Any],
     return _Plan(Launch(index, source, name, *grid, f"{layout}{16 * unused}x", *fixed), conversions)
 
 
-def _run(planner: Callable[..., _Plan], first: Any, second: Any, arguments: Sequence[Any]) -> None:
-    forms: list[Any] = []
-    values = []
-    for argument in arguments:
-        if isinstance(argument, Tensor):
-            forms.append((argument.dtype, argument.shape, argument.stride()))
-            values.append(argument.data_ptr())
-        else:
-            forms.append(type(argument))
-            values.append(argument)
-    launch, conversions = planner(first, second, arguments[0].get_device(), *forms)
-    for slot, convert in conversions:
+def _run(plan: _Plan, values: list[Any]) -> None:
+    for slot, convert in plan.conversions:
         values[slot] = convert(values[slot])
-    launch(*values)
+    plan.launch(*values)
 
 
-@planned
+@by_geometry
 def _plan_written(source: str, name: str, index: int, *forms: Any) -> _Plan:
     return _plan(index, source, name, True, forms, len(forms))
 
 
 def launcher(source: str, name: str) -> Callable[..., None]:
     """A function that launches a kernel whose struct is `Elementwise`. Its first argument gives the shape."""
-    return lambda *arguments: _run(_plan_written, source, name, arguments)
+    return lambda *arguments: _run(*_plan_written(arguments, source, name))
 
 
 @functools.cache
@@ -98,7 +88,7 @@ def _rounded(dtype: DType, number: Any) -> Any:
     return ops.tensor(number, dtype=dtype, device=_core.cpu).item()
 
 
-@planned
+@by_geometry
 def _plan_formula(declaration: Declaration, dtype: DType, index: int, *forms: Any) -> _Plan:
     compute = COMPUTE_TYPES[dtype]
     unit = pointwise_unit(declaration.function.__module__, compute.name)
@@ -120,15 +110,20 @@ def _plan_formula(declaration: Declaration, dtype: DType, index: int, *forms: An
 
 
 def pointwise(declaration: Declaration, dtype: DType, *arguments: Any) -> None:
-    _run(_plan_formula, declaration, dtype, arguments)
+    _run(*_plan_formula(arguments, declaration, dtype))
 
 
 _COPIES = {dtype: f"copy_{compute.name}" for dtype, compute in COMPUTE_TYPES.items()}
 
 
+@by_geometry
+def _plan_copy(index: int, to: Form, source: Form) -> _Plan:
+    name = "copy_bits" if to[0] is source[0] else _COPIES[source[0]]
+    return _plan(index, source_of("copy.cu"), name, True, (to, source), 2)
+
+
 def copy(to: Tensor, source: Tensor) -> None:
-    name = "copy_bits" if to.dtype is source.dtype else _COPIES[source.dtype]
-    written("copy.cu", name)(to, source)
+    _run(*_plan_copy((to, source)))
 
 
 def fill(tensor: Tensor, number: Any) -> None:
@@ -145,14 +140,19 @@ def fill_range(out: Tensor, origin: Any, step: Any, first: int) -> None:
         copy(out, line.view(out.shape))
 
 
-def _step(name: str, param: Tensor, *arguments: Any) -> None:
-    for other in arguments:
-        if isinstance(other, Tensor) and (other.shape != param.shape or other.device is not param.device):
+@by_geometry
+def _plan_step(name: str, index: int, param: Form, *forms: Any) -> _Plan:
+    for other in forms:
+        if isinstance(other, tuple) and other[1] != param[1]:
             raise RuntimeError(
-                f"a parameter of shape {list(param.shape)} on {param.device} needs a gradient and state like it, "
-                f"got shape {list(other.shape)} on {other.device}"
+                f"a parameter of shape {list(param[1])} needs a gradient and state of that shape, got {list(other[1])}"
             )
-    written("steps.cu", f"{name}_{COMPUTE_TYPES[param.dtype].name}")(param, *arguments)
+    kernel = f"{name}_{COMPUTE_TYPES[param[0]].name}"
+    return _plan(index, source_of("steps.cu"), kernel, False, (param, *forms), 1 + len(forms))
+
+
+def _step(name: str, *arguments: Any) -> None:
+    _run(*_plan_step(arguments, name))
 
 
 def sgd_step(

@@ -5,24 +5,51 @@ from __future__ import annotations
 import functools
 import math
 import struct
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from rushlight import _core
 from rushlight.cuda.context import gpu_at
 from rushlight.cuda.programs import ceil_div
 from rushlight.cuda.transfers import upload_bytes
 from rushlight.declare import DType, Ints, Tensor
+from rushlight.extending import describe_launch
 from rushlight.tensors.dtypes import BUILT_IN
 
 Form: TypeAlias = tuple[DType, Ints, Ints]  # a tensor's dtype, shape and strides: all that a launch is planned from
 Axis: TypeAlias = tuple[int, ...]  # a size, and then a stride in bytes for each tensor
+Plan = TypeVar("Plan")
 
 CODES = {dtype: code for code, dtype in enumerate(BUILT_IN)}
 _NEAR_AXES = 4
 
 # Launches are planned once for each geometry, and this many of each kind are remembered.
-planned = functools.lru_cache(4096)
+_MOST_PLANS = 4096
+planned = functools.lru_cache(_MOST_PLANS)
+
+
+def by_geometry(planner: Callable[..., Plan]) -> Callable[..., tuple[Plan, list[Any]]]:
+    """The same, from a tuple of a kernel's arguments and any other facts, to a plan and the addresses and numbers.
+
+    `planner` gets the facts, the GPU's number, and then the form of each tensor and the type of each other argument.
+    """
+    plans: dict[Any, Plan] = {}
+
+    def find(arguments: tuple[Any, ...], *facts: Any) -> tuple[Plan, list[Any]]:
+        key, values = describe_launch(arguments)
+        plan = plans.get((key, facts))
+        if plan is None:
+            if len(plans) >= _MOST_PLANS:
+                plans.clear()
+            if len(devices := {each.device for each in arguments if isinstance(each, Tensor)}) > 1:
+                raise RuntimeError(
+                    f"expected all tensors to be on the same device, got {' and '.join(map(str, devices))}"
+                )
+            forms = [(x.dtype, x.shape, x.stride()) if isinstance(x, Tensor) else type(x) for x in arguments]
+            plan = plans[key, facts] = planner(*facts, arguments[0].get_device(), *forms)
+        return plan, values
+
+    return find
 
 
 def _compute_type(dtype: DType) -> DType:
@@ -32,10 +59,6 @@ def _compute_type(dtype: DType) -> DType:
 
 
 COMPUTE_TYPES = {dtype: _compute_type(dtype) for dtype in BUILT_IN}
-
-
-def form_of(tensor: Tensor) -> Form:
-    return tensor.dtype, tensor.shape, tensor.stride()
 
 
 def array(tensor: Tensor | None) -> tuple[int, int]:

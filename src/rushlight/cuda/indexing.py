@@ -7,7 +7,7 @@ import math
 from rushlight import _core
 from rushlight.backends.settings import are_deterministic_algorithms_enabled
 from rushlight.cuda import geometry
-from rushlight.cuda.geometry import CODES, Axis, Form, form_of, planned
+from rushlight.cuda.geometry import CODES, Axis, Form, by_geometry
 from rushlight.cuda.programs import Launch, for_threads, source_of
 from rushlight.declare import Tensor
 
@@ -36,8 +36,8 @@ def _axes(table: Form, items: Form, index: Form, dim: int) -> tuple[list[Axis], 
     return distinct, chosen
 
 
-@planned
-def _plan(gpu: int, table: Form, items: Form, index: Form, dim: int, from_end: bool, mode: int, name: str) -> Launch:
+@by_geometry
+def _plan(dim: int, from_end: bool, mode: int, name: str, gpu: int, table: Form, items: Form, index: Form) -> Launch:
     """With no `name` it is a scatter whose items go in any order, for which replacing needs no atomics."""
     distinct, chosen = _axes(table, items, index, dim)
     in_turn = geometry.merged(chosen) if name == "scatter_in_turn" else []
@@ -49,8 +49,8 @@ def _plan(gpu: int, table: Form, items: Form, index: Form, dim: int, from_end: b
 
 
 def _run(table: Tensor, items: Tensor, index: Tensor, dim: int, from_end: bool, mode: int, name: str) -> None:
-    launch = _plan(table.get_device(), form_of(table), form_of(items), form_of(index), dim, from_end, mode, name)
-    launch(table.data_ptr(), items.data_ptr(), index.data_ptr())
+    launch, addresses = _plan((table, items, index), dim, from_end, mode, name)
+    launch(*addresses)
 
 
 def gather(items: Tensor, table: Tensor, index: Tensor, dim: int, from_end: bool) -> None:

@@ -7,11 +7,11 @@ import math
 from typing import NamedTuple
 
 from rushlight import _core
-from rushlight.backends import cuda as switches
+from rushlight.backends.settings import get_float32_matmul_precision
 from rushlight.cuda import cublas, geometry
 from rushlight.cuda.context import gpu_at
 from rushlight.cuda.elementwise import copy, fill
-from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Form, form_of, planned
+from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Form, by_geometry
 from rushlight.cuda.lines import softmax, softmax_backward
 from rushlight.cuda.programs import Launch, for_threads, source_of
 from rushlight.declare import Tensor
@@ -51,7 +51,9 @@ def _matrices(form: Form) -> _Matrices | None:
 class _Gemm:
     """One call for one geometry. By columns the result is its own transpose, so the operands change places."""
 
-    def __init__(self, index: int, out: Form, left: Form, right: Form, alpha: float, adds: bool, tf32: bool) -> None:
+    def __init__(
+        self, alpha: float, adds: bool, precision: str, index: int, out: Form, left: Form, right: Form
+    ) -> None:
         c, a, b = _matrices(out), _matrices(left), _matrices(right)
         *batch, rows, columns = out[1]
         count, depth, dtype = math.prod(batch), left[1][-1], left[0]
@@ -61,7 +63,11 @@ class _Gemm:
         if any(self.unfit) or not (c and a and b):
             return
         wide = dtype in (_core.float64, _core.complex128)
-        fast = cublas.CUBLAS_COMPUTE_32F_FAST_TF32 if tf32 and dtype in (_core.float32, _core.complex64) else None
+        fast = (
+            cublas.CUBLAS_COMPUTE_32F_FAST_TF32
+            if precision != "highest" and dtype in (_core.float32, _core.complex64)
+            else None
+        )
         compute = cublas.CUBLAS_COMPUTE_64F if wide else fast or cublas.CUBLAS_COMPUTE_32F
         factor = (ctypes.c_double if wide else ctypes.c_float) * 2  # with an imaginary part, which reals leave unread
         large = max(rows, columns, depth, count, a.leading, b.leading, c.leading) >= 2**31
@@ -80,16 +86,16 @@ class _Gemm:
         if status == cublas.CUBLAS_STATUS_ALLOC_FAILED:
             self._gpu.allocator.empty_cache()
             status = self._function(*arguments)
-        cublas.check(self._name, status)
+        if status:
+            cublas.check(self._name, status)
 
 
-_plan_gemm = planned(_Gemm)
+_plan_gemm = by_geometry(_Gemm)
 
 
 def _gemm(out: Tensor, left: Tensor, right: Tensor, alpha: float = 1.0, addend: Tensor | None = None) -> None:
     """`alpha * left @ right + addend`. The result of halves may be float32."""
-    forms = form_of(out), form_of(left), form_of(right)
-    gemm = _plan_gemm(out.get_device(), *forms, alpha, addend is not None, switches.matmul.allow_tf32)
+    gemm, addresses = _plan_gemm((out, left, right), alpha, addend is not None, get_float32_matmul_precision())
     if any(gemm.unfit):
         result = out.new_empty(out.shape) if gemm.unfit[0] else out
         _gemm(
@@ -100,7 +106,7 @@ def _gemm(out: Tensor, left: Tensor, right: Tensor, alpha: float = 1.0, addend: 
         return
     if addend is not None:
         copy(out, addend)
-    gemm(out.data_ptr(), left.data_ptr(), right.data_ptr())
+    gemm(*addresses)
 
 
 def _packed(matrices: Tensor) -> Tensor:
@@ -108,8 +114,8 @@ def _packed(matrices: Tensor) -> Tensor:
     return matrices.mT.contiguous().mT if matrices.stride(-2) == 1 else matrices.contiguous()
 
 
-@planned
-def _plan_integers(index: int, out: Form, left: Form, right: Form, adds: bool) -> Launch:
+@by_geometry
+def _plan_integers(adds: bool, index: int, out: Form, left: Form, right: Form) -> Launch:
     of_out, (*of_left, left_step), of_right = map(geometry.byte_strides, (out, left, right))
     right_step, of_right[-2] = of_right[-2], 0
     axes = geometry.in_memory_order(list(zip(out[1], of_out, [*of_left, 0], of_right, strict=True)))
@@ -126,8 +132,8 @@ def matmul(out: Tensor, left: Tensor, right: Tensor, addend: Tensor | None) -> N
     if addend is not None:
         copy(out, addend)
     if left.numel():
-        launch = _plan_integers(out.get_device(), form_of(out), form_of(left), form_of(right), addend is not None)
-        launch(out.data_ptr(), left.data_ptr(), right.data_ptr())
+        launch, addresses = _plan_integers((out, left, right), addend is not None)
+        launch(*addresses)
     elif addend is None:
         fill(out, 0)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rushlight import _core
 from rushlight.cuda import geometry
-from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Axis, Form, form_of, planned
+from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Axis, Form, by_geometry
 from rushlight.cuda.programs import MOST_THREADS, Launch, ceil_div, for_teams, power_of_two
 from rushlight.cuda.sources import Unit, reduction_unit
 from rushlight.declare import DType, Tensor
@@ -36,7 +36,7 @@ def _launch(index: int, unit: Unit, kept: list[Axis], folded: list[Axis], team: 
     return Launch(index, unit.source, unit.name, *grid, "PqPq", *fixed)
 
 
-@planned
+@by_geometry
 def _plan(declaration: Declaration, dtype: DType, index: int, out: Form, input: Form) -> _Plan:
     unit = reduction_unit(declaration.function.__module__, declaration.name, COMPUTE_TYPES[dtype].name)
     axes = list(zip(input[1], geometry.byte_strides(input), geometry.byte_strides(out), out[1], strict=True))
@@ -60,10 +60,10 @@ def _plan(declaration: Declaration, dtype: DType, index: int, out: Form, input: 
 
 
 def reduction(declaration: Declaration, dtype: DType, out: Tensor, input: Tensor) -> None:
-    fold, merge, scratch_bytes = _plan(declaration, dtype, out.get_device(), form_of(out), form_of(input))
+    (fold, merge, scratch_bytes), (to, source) = _plan((out, input), declaration, dtype)
     if merge is None:
-        fold(out.data_ptr(), CODES[out.dtype], input.data_ptr(), CODES[input.dtype])
+        fold(to, CODES[out.dtype], source, CODES[input.dtype])
         return
     scratch = out.new_empty(scratch_bytes, dtype=_core.uint8)
-    fold(scratch.data_ptr(), 0, input.data_ptr(), CODES[input.dtype])
-    merge(out.data_ptr(), CODES[out.dtype], scratch.data_ptr(), 0)
+    fold(scratch.data_ptr(), 0, source, CODES[input.dtype])
+    merge(to, CODES[out.dtype], scratch.data_ptr(), 0)

@@ -17,6 +17,8 @@ python_cells: dict[tuple[str, str, _core.layout, _core.dtype | None], Callable[.
 # For a call whose cell is empty, each of these is offered `(kernel, device, dtype, args)`, and says whether it ran it.
 StandIn = Callable[[_core.Kernel, _core.device, _core.dtype, tuple[Any, ...]], bool]
 stand_ins: list[StandIn] = []
+# Called when a cell is filled, by whoever remembers what cells hold.
+forgetters: list[Callable[[], None]] = []
 
 
 def library_path(name: str) -> str:
@@ -52,6 +54,8 @@ def register_cell(
     """
     vars(kernels).setdefault(name, _core.find_kernel(name))
     python_cells[name, device, layout, dtype] = body
+    for forget in forgetters:
+        forget()
 
 
 def _describe_cells(kernel: _core.Kernel) -> str:

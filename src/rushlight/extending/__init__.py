@@ -1,5 +1,6 @@
 """New devices, dtypes and layouts, written in Python and with no rebuild. `docs/extending.md` is the guide."""
 
+from rushlight._core import describe_launch
 from rushlight.declare.kernel_table import register_cell
 from rushlight.extending.checks import check_device
 from rushlight.extending.devices import REQUIRED_KERNELS, Backend, register_device
@@ -12,6 +13,7 @@ __all__ = [
     "LayoutDefinition",
     "check_device",
     "define_dtype",
+    "describe_launch",
     "register_cell",
     "register_device",
 ]

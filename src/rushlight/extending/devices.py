@@ -10,6 +10,7 @@ from typing import Any
 from rushlight import _core
 from rushlight.declare import Device, DType, Tensor, UntypedStorage, journal, kernel_table, ops, supply
 from rushlight.declare.declaration import Declaration
+from rushlight.declare.kernel_table import python_cells
 from rushlight.extending.plain_kernels import PLAIN_KERNELS
 from rushlight.extending.staging import formula_of, run_staged
 from rushlight.operators._folding import folded_dims
@@ -105,6 +106,7 @@ def register_device(name: str, backend: Backend) -> Device:
         raise ValueError(f"register_device(): expected an identifier that has no back end yet, got {name!r}")
     register_device_type(name)
     backends[name] = journal.clocks[name] = backend
+    direct_cell.cache_clear()
     return Device(name)
 
 
@@ -130,12 +132,17 @@ def start_copy(to: Tensor, source: Tensor) -> bool:
     return source.is_contiguous() and _is_row_major_twin(to, source) and backend.start_copy(to, source)
 
 
+def _copy_within(backend: Backend, to: Tensor, source: Tensor) -> None:
+    if to.numel():
+        backend.copy(to, source if source.shape == to.shape else source.expand(to.shape))
+
+
 def _copy(to: Tensor, source: Tensor) -> None:
     """Only runs of bytes pass between devices. Dtypes are converted on the CPU's side, and strides on their own."""
     if not to.numel():
         return
     if to.device is source.device and to.dtype in _BUILT_IN and source.dtype in _BUILT_IN:
-        backends[to.device.name].copy(to, source if source.shape == to.shape else source.expand(to.shape))
+        _copy_within(backends[to.device.name], to, source)
         return
     if source.is_cpu:
         source, transfer, far = source.to(to.dtype).contiguous(), backends[to.device.name].upload, to.device
@@ -157,14 +164,14 @@ def _fill(backend: Backend, tensor: Tensor, number: Any) -> None:
         tensor.fill_(value)
 
 
-def _joined(device: Device, args: tuple[Any, ...]) -> list[Any]:
-    """The arguments, with any tensor that came from the CPU, having no dimensions, moved to the device."""
-    return [each.to(device) if isinstance(each, Tensor) and each.device is not device else each for each in args]
+def _run_joined(run: Callable[..., None], device: Device, *args: Any) -> None:
+    """First moves to the device any tensor that came from the CPU, having no dimensions."""
+    run(*[each.to(device) if isinstance(each, Tensor) else each for each in args])
 
 
-def _run_pointwise(hook: Any, formula: Declaration, dtype: DType, device: Device, *args: Any) -> None:
+def _run_pointwise(hook: Any, formula: Declaration, dtype: DType, *args: Any) -> None:
     if args[0].numel():
-        hook(formula, dtype, *_joined(device, args))
+        hook(formula, dtype, *args)
 
 
 def _run_reduction(hook: Any, formula: Declaration, dtype: DType, position: int, out: Tensor, *operands: Any) -> None:
@@ -175,8 +182,7 @@ def _run_reduction(hook: Any, formula: Declaration, dtype: DType, position: int,
         hook(formula, dtype, out.view([1 if dim in folded else size for dim, size in enumerate(input.shape)]), input)
 
 
-def _run_indexing(hook: Any, device: Device, *args: Any) -> None:
-    first, second, index, *rest = _joined(device, args)
+def _run_indexing(hook: Any, first: Tensor, second: Tensor, index: Tensor, *rest: Any) -> None:
     hook(first, second, index.long(), *rest)
 
 
@@ -201,26 +207,31 @@ def _required(backend: Backend, kernel: _core.Kernel, device: Device, dtype: DTy
     if hook is None:
         return lambda *args: run_staged(kernel, args, _on_cpu)
     if formula and name == "pointwise":
-        return functools.partial(_run_pointwise, hook, formula, dtype, device)
+        return functools.partial(_run_pointwise, hook, formula, dtype)
     if formula:
         return functools.partial(_run_reduction, hook, formula, dtype, formula.signature().position("dim"))
-    if name in ("gather", "scatter"):
-        return functools.partial(_run_indexing, hook, device)
-    return lambda *args: hook(*_joined(device, args))
+    return functools.partial(_run_indexing, hook) if name in ("gather", "scatter") else hook
 
 
+@supply
 @functools.cache
-def _route(backend: Backend, kernel: _core.Kernel, device: Device, dtype: DType) -> Callable[..., None] | None:
-    """What runs a cell of the table. It is worked out once, since a small launch costs less than the search."""
-    name = kernel.name
+def direct_cell(kernel: _core.Kernel, device: Device, dtype: DType, mixed: bool) -> Callable[..., None] | None:
+    """What runs a cell, if the back end has anything. The core asks at each call, so it is worked out only once.
+
+    `mixed` says that some of the tensors may be on another device.
+    """
+    name, backend = kernel.name, backends.get(device.name)
+    if backend is None or any((name, device.name, _core.strided, each) in python_cells for each in (dtype, None)):
+        return None
     if name == "copy":
-        return _copy
+        return _copy if mixed else functools.partial(_copy_within, backend)
     if name == "fill":
         return functools.partial(_fill, backend)
     if kernel.cpu_dtypes and dtype not in kernel.cpu_dtypes:
         return None  # every device takes the dtypes that the CPU does
     if name in REQUIRED_KERNELS or formula_of(kernel):
-        return _required(backend, kernel, device, dtype)
+        run = _required(backend, kernel, device, dtype)
+        return functools.partial(_run_joined, run, device) if mixed else run
     if hasattr(backend, name) and dtype in _BUILT_IN:
         return getattr(backend, name)
     if name.startswith("random_") or name == "fill_range":  # they read no tensor, so a seed means the same everywhere
@@ -229,11 +240,10 @@ def _route(backend: Backend, kernel: _core.Kernel, device: Device, dtype: DType)
 
 
 def _stand_in(kernel: _core.Kernel, device: Device, dtype: DType, args: tuple[Any, ...]) -> bool:
-    backend = backends.get(device.name)
-    route = backend and _route(backend, kernel, device, dtype)
-    if route:
-        route(*args)
-    return bool(route)
+    if run := direct_cell(kernel, device, dtype, True):
+        run(*args)
+    return run is not None
 
 
 kernel_table.stand_ins.append(_stand_in)
+kernel_table.forgetters.append(direct_cell.cache_clear)

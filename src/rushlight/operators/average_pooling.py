@@ -179,7 +179,7 @@ def lp_pool2d(
     return _power_average(input, 2, norm_type, kernel_size, stride, ceil_mode)
 
 
-@composite(forms="functional", autocast="float32", autocast_cuda="keep")
+@composite(forms="functional", autocast="float32")
 def lp_pool3d(
     input: Tensor, norm_type: float, kernel_size: Ints, stride: Ints | None = None, ceil_mode: bool = False
 ) -> Tensor:

@@ -88,7 +88,7 @@ def linalg_multi_dot(tensors: Tensors) -> Tensor:
     return _cheapest_product(matrices).view(first.shape[:-1] + last.shape[1:])
 
 
-@composite(forms="function", autocast_cuda="lower")
+@composite(forms="function")
 def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
     """The older `linalg.multi_dot`, for one or more matrices."""
     if not matrices or any(not isinstance(matrix, Tensor) or matrix.ndim != 2 for matrix in matrices):

@@ -537,7 +537,7 @@ def group_norm(
     return _group_norm(input, num_groups, weight, bias, eps)
 
 
-@composite(name="group_norm.cudnn", forms="function")
+@composite(name="group_norm.cudnn", forms="function", autocast_cuda="float32")
 def group_norm_with_flag(
     input: Tensor,
     num_groups: int,

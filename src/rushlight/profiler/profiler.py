@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+from rushlight import cuda
 from rushlight.declare import journal
 from rushlight.profiler import traces
 from rushlight.profiler.conversion import Converter, Options, Stretch
@@ -45,7 +46,9 @@ _RECORDING = ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE
 
 
 def supported_activities() -> set[ProfilerActivity]:
-    """The CPU, and the devices that have been registered."""
+    """The CPU, CUDA if it is available, and the devices that have been registered."""
+    if cuda.is_available():
+        cuda.load_backend()
     devices = {ProfilerActivity.CUDA if name == "cuda" else ProfilerActivity.PrivateUse1 for name in journal.clocks}
     return {ProfilerActivity.CPU, *devices}
 

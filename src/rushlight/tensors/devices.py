@@ -50,7 +50,7 @@ def allocate_on_device(device: Device, nbytes: int) -> tuple[Device, int, object
     backend, index = backends.get(device.name) or backend_of(device.name), device.index
     if index is None:
         index = backend.current_device
-        device = _core.device(device.name, index)
+        device = _devices.get((device.name, index)) or _core.device(device.name, index)
     if index >= backend.device_count:
         raise RuntimeError(f"expected a device index below {backend.device_count}, got {index}")
     if not nbytes:

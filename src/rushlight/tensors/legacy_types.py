@@ -1,4 +1,4 @@
-"""`FloatTensor`, `LongTensor` and the like: names for a dtype on the CPU or a GPU, from before tensors had a `dtype`."""
+"""`FloatTensor`, `LongTensor` and the like: names for a dtype and a device, from before tensors had a `dtype`."""
 
 from __future__ import annotations
 
