@@ -61,9 +61,9 @@ def dtypes_under_autocast(library, record, call, dtype):
 
 
 def has_own_policy(record):
-    """PyTorch has no fake `gru_cell`, and the second record of `convolution` calls its backward pass."""
+    """The second record of `convolution` calls its backward pass."""
     name = record.name.replace("linalg.", "linalg_").rpartition(".")[2]
-    return name in OWN_POLICIES and name != "gru_cell" and not (name == "convolution" and record.run)
+    return name in OWN_POLICIES and not (name == "convolution" and record.run)
 
 
 @for_records(has_own_policy)

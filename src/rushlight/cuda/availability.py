@@ -22,7 +22,7 @@ class OutOfMemoryError(RuntimeError):
 class Survey(NamedTuple):
     """How many GPUs can be used, and what stands in the way if none can."""
 
-    count: int
+    gpus: int
     obstacle: str = ""
 
 

@@ -49,7 +49,7 @@ def is_available() -> bool:
 
 def device_count() -> int:
     """How many GPUs can be used."""
-    return availability.survey().count
+    return availability.survey().gpus
 
 
 def init() -> None:

@@ -30,7 +30,7 @@ class Generator(generator.Generator):
 
     def get_offset(self) -> int:
         """How far the stream has come."""
-        return _STATE.unpack_from(self._state.untyped_storage())[1] % 2**64  # type: ignore[arg-type]
+        return _STATE.unpack_from(self._state.untyped_storage())[1] % 2**64
 
     def set_offset(self, offset: int) -> Generator:
         """Continue from where `get_offset` said."""

@@ -49,8 +49,8 @@ def _plan(declaration: Declaration, dtype: DType, index: int, out: Form, input: 
         return _Plan(_launch(index, unit, kept, folded, team, 1, False, 0, count))
     # The totals lie as [results, parts].
     pitches = [_TOTAL_BYTES * parts * math.prod(axis[0] for axis in kept[:d]) for d in range(len(kept))]
-    into = [(size, stride, pitch) for (size, stride, _), pitch in zip(kept, pitches, strict=True)]
-    out_of = [(size, pitch, stride) for (size, _, stride), pitch in zip(kept, pitches, strict=True)]
+    into: list[Axis] = [(size, stride, pitch) for (size, stride, _), pitch in zip(kept, pitches, strict=True)]
+    out_of: list[Axis] = [(size, pitch, stride) for (size, _, stride), pitch in zip(kept, pitches, strict=True)]
     shares: list[Axis] = [(parts, _TOTAL_BYTES)]
     return _Plan(
         _launch(index, unit, into, folded, team, parts, False, _TOTAL_BYTES, count),

@@ -168,7 +168,7 @@ def _spell(sublist: Sequence[Any]) -> str:
     return "".join("..." if item is ... else _LETTERS[item] for item in sublist)
 
 
-@composite(forms="function", autocast_cuda="lower")
+@composite(forms="function")
 def einsum(*args: Any) -> Tensor:
     """Sum products of elements as an equation in Einstein's notation says: `einsum("ij,jk->ik", a, b)`.
 

@@ -77,7 +77,7 @@ def lstm_packed(
     )
 
 
-@composite(forms="function", autocast_cuda="lower")
+@composite(forms="function")
 def lstm_cell(
     input: Tensor, hx: Tensors, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor | None = None, b_hh: Tensor | None = None
 ) -> _Results:
@@ -119,7 +119,7 @@ def gru_packed(
     )
 
 
-@composite(forms="function", autocast_cuda="lower")
+@composite(forms="function")
 def gru_cell(
     input: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor | None = None, b_hh: Tensor | None = None
 ) -> Tensor:
@@ -161,7 +161,7 @@ def rnn_tanh_packed(
     )
 
 
-@composite(forms="function", autocast_cuda="lower")
+@composite(forms="function")
 def rnn_tanh_cell(
     input: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor | None = None, b_hh: Tensor | None = None
 ) -> Tensor:
@@ -203,7 +203,7 @@ def rnn_relu_packed(
     )
 
 
-@composite(forms="function", autocast_cuda="lower")
+@composite(forms="function")
 def rnn_relu_cell(
     input: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor | None = None, b_hh: Tensor | None = None
 ) -> Tensor:

@@ -96,7 +96,7 @@ def construct_device(cls: type, type: Any = None, index: int | None = None, *, d
     if isinstance(given, int) and not isinstance(given, bool):
         if not importlib.import_module("rushlight.cuda").is_available():
             raise RuntimeError(f"device(): the index {given} stands for an accelerator, and none is available")
-        given, index = "cuda", given
+        return construct_device(cls, "cuda", given)
     if not isinstance(given, str) or not isinstance(index, int | None):
         raise TypeError(f"device(): expected a device, or a name and maybe an index, got {given!r}")
     name, named_index = _parse(given)

@@ -178,8 +178,8 @@ class _Exchange:
         require_strided(self, BufferError)
         if self.requires_grad or self.is_conj() or self.is_neg():
             raise BufferError("cannot export a tensor that requires grad or is a conjugated or negated view")
-        place = self.__dlpack_device__()
-        if dl_device is not None and tuple(dl_device) != place:
+        kind, index = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != (kind, index):
             target = _device_from_dlpack(*dl_device)
             if copy is False:
                 raise BufferError(f"moving a tensor from {self.device} to {target} needs a copy, but copy=False")
@@ -189,7 +189,7 @@ class _Exchange:
         if self.dtype not in _DLPACK_CODES:
             raise BufferError(f"DLPack has no code for {self.dtype}")
         versioned = max_version is not None and max_version[0] >= 1
-        capsule = _core.export_dlpack(self.clone() if copy else self, _DLPACK_CODES[self.dtype], *place, versioned)
+        capsule = _core.export_dlpack(self.clone() if copy else self, _DLPACK_CODES[self.dtype], kind, index, versioned)
         if not self.is_cpu and stream not in (None, -1, backends[self.device.name].dlpack_stream):
-            backends[self.device.name].hand_over(stream, place[1])
+            backends[self.device.name].hand_over(stream, index)
         return capsule
