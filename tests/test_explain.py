@@ -145,7 +145,7 @@ def test_transforms_and_layouts_show_and_their_tensors_are_not_taken_for_views()
     x = rushlight.ones(2, 3)
     mapped = explain(rushlight.vmap(rushlight.sin), x)
     assert "vmap" in mapped.tree() and mapped.tree().count("─ transforms") == 1
-    assert [call.effect for call in mapped.events if call.name == "sin"] == [""]
+    assert [call.effect for call in mapped.events if call.name == "sin"] == ["new"]
     assert "jvp" in explain(rushlight.func.jvp, rushlight.sin, (x,), (x,)).tree()
     sparse = explain(rushlight.matmul, x.to_sparse(), x.t()).tree()
     assert "matmul(float32[2, 3] sparse_coo, " in sparse and "─ layouts" in sparse
