@@ -23,7 +23,6 @@ ABSENT = {
     "graph capture": {
         "": "SymBool SymFloat SymInt",
         "_C": "Graph Value",
-        "_dynamo.eval_frame": "OptimizedModule",
         "_higher_order_ops.associative_scan": "associative_scan",
         "_subclasses": "FakeTensor FakeTensorMode",
         "_subclasses.fake_tensor": "FakeTensor FakeTensorMode",
@@ -95,6 +94,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "distributed.tensor": _PLACEMENTS,
     "distributed.tensor.placement_types": _PLACEMENTS,
     "_dynamo._trace_wrapped_higher_order_op": {"TransformGetItemToIndex": "compat.private:BatchedSubscripts"},
+    "_dynamo.eval_frame": {"OptimizedModule": "compiler.modules:OptimizedModule"},
     "_dynamo.utils": {"is_compile_supported": "compat.private:is_compile_supported"},
     "jit": {"_overload_method": "compiler:allow_in_graph", "_script_if_tracing": "compiler:allow_in_graph"},
     "jit.annotations": {"List": "compat.private:BroadcastingList"}
@@ -109,7 +109,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "_inductor.config": {},
     "_dynamo": {
         name: f"compiler:{name}"
-        for name in ("allow_in_graph", "assume_constant_result", "disable", "is_compiling", "reset")
+        for name in ("allow_in_graph", "assume_constant_result", "disable", "is_compiling", "list_backends", "reset")
     }
     | dict.fromkeys(("graph_break", "mark_dynamic", "mark_static", "mark_static_address"), "compat.private:hint"),
     "fx": {"wrap": "compiler:allow_in_graph"},

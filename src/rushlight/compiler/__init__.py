@@ -40,14 +40,14 @@ def _wrap(caller: Callable[..., Any], model: Any) -> Any:
         from rushlight.compiler.modules import OptimizedModule
 
         return OptimizedModule(caller, model)
+    if isinstance(model, staticmethod | classmethod):
+        return type(model)(_wrap(caller, model.__func__))
     if not callable(model):
         raise RuntimeError(f"compile(): expected a function or a module, got {type(model).__name__}")
     if isinstance(model, type):
         if "__call__" in dir(model):
             model.__call__ = _wrap(caller, model.__call__)  # type: ignore[method-assign]
         return model
-    if isinstance(model, staticmethod):
-        return staticmethod(_wrap(caller, model.__func__))
     return functools.update_wrapper(_Wrapped(caller, model), model)
 
 
