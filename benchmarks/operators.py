@@ -8,12 +8,14 @@ instead, on ten times as many rows or images; that takes a minute or two.
 """
 
 import argparse
+import ctypes
 import functools
 import re
 import statistics
 import sys
 import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from operator_cases import CONSTANT, GROUPS, LARGE, OPERANDS, SMALL
@@ -121,15 +123,17 @@ def compare(cases, under):
 
 
 def peak_memory(timer):
-    """How far one call raises the resident memory, in MB. It needs Linux."""
+    """How far one call raises the resident memory, in MB. It needs Linux and glibc."""
 
     def status(field):
         return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
     rushlight._core.empty_cache()
+    ctypes.CDLL(None).malloc_trim(0)  # or small blocks would come from pages that are resident already
     Path("/proc/self/clear_refs").write_text("5")
     before = status("VmRSS")
-    timer.timeit(1)
+    with ThreadPoolExecutor(1) as fresh:  # each thread keeps its kernels' working memory
+        fresh.submit(timer.timeit, 1).result()
     return status("VmHWM") - before
 
 
