@@ -44,6 +44,7 @@ lint: build .venv/has-lint
 	ruff check .
 	ruff format --check .
 	clang-format --dry-run --Werror $(CXX_FILES)
+	lint-imports --no-cache
 	mypy
 
 format: .venv/has-lint

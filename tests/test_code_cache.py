@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rushlight.utils._code_cache import cached
+from rushlight.toolchain.code_cache import cached
 
 
 def never():

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import rushlight
-from rushlight.utils._cpp_compiler import library
+from rushlight.toolchain.cpp_compiler import library
 from rushlight.utils.cpp_extension import load, load_inline
 from tests.support import forced_threads
 

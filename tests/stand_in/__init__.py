@@ -20,7 +20,7 @@ from filelock import FileLock
 from rushlight.cuda import availability, programs, sources
 from rushlight.declare import journal
 from rushlight.tensors.devices import backends
-from rushlight.utils import _code_cache
+from rushlight.toolchain import code_cache
 from tests.stand_in.cublas import Cublas
 from tests.stand_in.driver import Driver
 
@@ -51,7 +51,7 @@ def _compiled(source, flags):
 
     headers = [path.read_text() for path in (HERE / "shim.h", *sorted(programs.FOLDER.glob("*.cuh")))]
     with FileLock(Path(tempfile.gettempdir(), f"rushlight_stand_in_{os.geteuid()}.lock")):
-        return _code_cache.cached("stand_in.so", (source, flags, headers), build)[0]
+        return code_cache.cached("stand_in.so", (source, flags, headers), build)[0]
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from rushlight.compiler.writing import ITEMS, Source, braced, held_as
 from rushlight.declare import DType, UntypedStorage, journal, kernel_table
 from rushlight.formulas.cpp import usual_tests
 from rushlight.tensors.dtypes import BUILT_IN
-from rushlight.utils import _cpp_compiler
+from rushlight.toolchain import cpp_compiler
 
 _PRELUDE = '#include "fused.h"\n'
 _BLOCK_ITEMS, _MOST_KEPT = 8192, 1024  # as in fused.h
@@ -269,7 +269,7 @@ def _converters(kernel: Kernel, blocks: _Blocks) -> Iterator[int]:
 def _loaded(source: str) -> int:
     """The address of the kernel in `source`. Its library stays loaded."""
     with journal.span("compile", "layer"):
-        library = ctypes.CDLL(str(_cpp_compiler.library("fused", _PRELUDE, source)))
+        library = ctypes.CDLL(str(cpp_compiler.library("fused", _PRELUDE, source)))
     return ctypes.cast(library.kernel, ctypes.c_void_p).value or 0
 
 

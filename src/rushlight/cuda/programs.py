@@ -12,7 +12,7 @@ from cuda.bindings import driver, nvrtc
 from rushlight.cuda.context import MOST_ARGUMENT_BYTES, Gpu, gpu_at, thread
 from rushlight.cuda.status import STREAM, call, fail
 from rushlight.cuda.transfers import upload_bytes
-from rushlight.utils._code_cache import cached
+from rushlight.toolchain.code_cache import cached
 
 FOLDER = Path(__file__).parent / "kernels"
 MOST_THREADS = 256  # `kMostThreads` in kernels/types.cuh

@@ -11,7 +11,7 @@ from rushlight import _core
 from rushlight.declare import Device, DType, Tensor
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.registry import DECLARATIONS
-from rushlight.nn import functional
+from rushlight.declare.published import functional
 from rushlight.tensors.devices import backends
 from rushlight.testing import assert_close
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from rushlight import Tensor
 from rushlight.declare import journal
-from rushlight.utils.hooks import RemovableHandle
+from rushlight.autograd.handles import RemovableHandle
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rushlight import _core
-from rushlight.utils import _code_cache, _cpp_compiler
+from rushlight.toolchain import code_cache, cpp_compiler
 
 __all__ = ["CUDA_HOME", "get_default_build_root", "include_paths", "load", "load_inline"]
 
@@ -25,12 +25,12 @@ _FIXED_OPTIONS = {"is_python_module": True, "with_pytorch_error_handling": True}
 
 def include_paths() -> list[str]:
     """Where the headers for kernels are."""
-    return [str(_cpp_compiler.INCLUDE)]
+    return [str(cpp_compiler.INCLUDE)]
 
 
 def get_default_build_root() -> str:
     """The cache of compiled kernels: `$RUSHLIGHT_EXTENSIONS_DIR`, or else a folder in the user's cache."""
-    return _code_cache.default_root()
+    return code_cache.default_root()
 
 
 def load_inline(
@@ -66,7 +66,7 @@ def load_inline(
     cflags = [word for flag in extra_cflags or () for word in shlex.split(flag)]
     cflags += [f"-I{os.path.abspath(path)}" for path in extra_include_paths or ()]
     ldflags = [word for flag in extra_ldflags or () for word in shlex.split(flag)]
-    path = str(_cpp_compiler.library(name, _PRELUDE, source, cflags, ldflags, build_directory, verbose))
+    path = str(cpp_compiler.library(name, _PRELUDE, source, cflags, ldflags, build_directory, verbose))
     kernels = _core.load_kernels(path, f"{name}.")
     missing = set([functions] if isinstance(functions, str) else functions or ()) - set(kernels)
     if missing or not kernels:

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rushlight.utils.hooks import RemovableHandle
+from rushlight.autograd.handles import RemovableHandle
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module

@@ -16,7 +16,7 @@ from rushlight.nn.modules._hooks import Hook, Hooks, _WrappedHook, add_hook, ann
 from rushlight.nn.modules._loading import _IncompatibleKeys, load_tensor, load_tree
 from rushlight.nn.modules._mirrors import CALL_HOOKS, MEMBERS, members
 from rushlight.nn.parameter import Buffer, Parameter, is_lazy
-from rushlight.utils.hooks import RemovableHandle
+from rushlight.autograd.handles import RemovableHandle
 
 _EXTRA_STATE_KEY_SUFFIX = "_extra_state"
 _NO_ARGUMENT = object()

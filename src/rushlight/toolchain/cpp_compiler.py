@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rushlight import _core
 from rushlight.declare.kernel_table import instruction_set
-from rushlight.utils import _code_cache
+from rushlight.toolchain import code_cache
 
 INCLUDE = Path(_core.__file__).parent / "include"
 _FLAGS = ["-std=c++20", "-O3", "-fPIC", "-fwrapv", "-fvisibility=hidden", "-Wno-psabi"]
@@ -65,7 +65,7 @@ def library(
     """The shared library of `source`, from the cache if it is there. `prelude` includes only our own headers."""
     compiler = _compiler()
     flags = [*_FLAGS, *(INCLUDE / f"{instruction_set}.flags").read_text().split(), f"-I{INCLUDE}", *cflags]
-    with tempfile.TemporaryDirectory(dir=_code_cache.private_folder(root)) as work:
+    with tempfile.TemporaryDirectory(dir=code_cache.private_folder(root)) as work:
         main, built = Path(work, "_main.cpp"), Path(work, "library.so")
         Path(work, f"{name}.cpp").write_text(source, encoding="utf-8")
         main.write_text(f'{prelude}#include "{name}.cpp"\n', encoding="utf-8")
@@ -81,4 +81,4 @@ def library(
             _run(command, work, name)
             return built.read_bytes()
 
-        return _code_cache.cached(f"{name}.so", key, build, root)[0]
+        return code_cache.cached(f"{name}.so", key, build, root)[0]

@@ -1,0 +1,1 @@
+"""Compiling code while a program runs: what extensions, `compile` and the CUDA device share."""
