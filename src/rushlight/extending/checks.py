@@ -10,8 +10,8 @@ import rushlight
 from rushlight import _core
 from rushlight.declare import Device, DType, Tensor
 from rushlight.declare.declaration import Declaration
-from rushlight.declare.registry import DECLARATIONS
 from rushlight.declare.published import functional
+from rushlight.declare.registry import DECLARATIONS
 from rushlight.tensors.devices import backends
 from rushlight.testing import assert_close
 

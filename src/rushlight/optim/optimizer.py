@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeAlias
 
 from rushlight import Tensor
-from rushlight.declare import journal
 from rushlight.autograd.handles import RemovableHandle
+from rushlight.declare import journal
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 

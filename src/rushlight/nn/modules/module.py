@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import rushlight
 from rushlight import Tensor, _core
+from rushlight.autograd.handles import RemovableHandle
 from rushlight.nn.modules import _hooks, _mirrors
 from rushlight.nn.modules._conversion import converted, converter
 from rushlight.nn.modules._hooks import *  # noqa: F403
@@ -16,7 +17,6 @@ from rushlight.nn.modules._hooks import Hook, Hooks, _WrappedHook, add_hook, ann
 from rushlight.nn.modules._loading import _IncompatibleKeys, load_tensor, load_tree
 from rushlight.nn.modules._mirrors import CALL_HOOKS, MEMBERS, members
 from rushlight.nn.parameter import Buffer, Parameter, is_lazy
-from rushlight.autograd.handles import RemovableHandle
 
 _EXTRA_STATE_KEY_SUFFIX = "_extra_state"
 _NO_ARGUMENT = object()
