@@ -11,7 +11,7 @@ from tests.harness import about, assert_results, for_records, invoke, is_inplace
 from tests.sampling import INEXACT, T
 from tests.support import dtype_name, flatten, is_tensor, make_arguments, make_tensor, replace_leaves, tensors_in
 
-pytestmark = [pytest.mark.core, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 SAMPLES = 2
 # The operators of everyday model code, which must batch by rule, but for the few in `LOOPED`.

@@ -202,12 +202,14 @@ READS = [
 
 
 @pytest.mark.parametrize("use", READS)
+@pytest.mark.core
 def test_a_batched_tensor_has_no_elements_to_hand_out(use):
     with pytest.raises((RuntimeError, BufferError)):
         vmap(lambda x: (use(x), x)[1])(rushlight.ones(2, 3))
 
 
 @pytest.mark.parametrize("use", [*READS, Tensor.sin, Tensor.zero_, vmap(Tensor.sin), func.grad(Tensor.sum)])
+@pytest.mark.core
 def test_a_tensor_that_escapes_its_vmap_is_refused(use):
     kept = []
     vmap(lambda x: kept.append(x * 2) or x)(rushlight.ones(2, 3))
@@ -216,6 +218,7 @@ def test_a_tensor_that_escapes_its_vmap_is_refused(use):
         use(kept[0])
 
 
+@pytest.mark.core
 def test_tensors_that_escape_grad_and_jvp_are_their_values():
     kept, x, buffer = [], rushlight.tensor([1.0, 2.0]), rushlight.zeros(2)
 
@@ -230,12 +233,14 @@ def test_tensors_that_escape_grad_and_jvp_are_their_values():
     assert not buffer.requires_grad and buffer.numpy().tolist() == [1, 2]
 
 
+@pytest.mark.core
 def test_an_error_leaves_no_level_behind():
     with pytest.raises(ZeroDivisionError), rushlight.no_grad():
         vmap(func.hessian(lambda x: 1 / 0))(rushlight.ones(2, 3))
     assert rushlight.is_grad_enabled() and rushlight.rand(2).shape == (2,)
 
 
+@pytest.mark.core
 def test_levels_belong_to_their_thread():
     drawn = []
 
@@ -249,6 +254,7 @@ def test_levels_belong_to_their_thread():
     assert len(drawn[0]) == 2
 
 
+@pytest.mark.core
 def test_forward_mode_frees_its_tensors_without_the_collector():
     weight, seen = rushlight.ones(3, requires_grad=True), []
 
@@ -266,6 +272,7 @@ def test_forward_mode_frees_its_tensors_without_the_collector():
         gc.enable()
 
 
+@pytest.mark.core
 def test_tangents_reach_a_plain_buffer_in_every_mode():
     x = rushlight.tensor([0.3, -0.2, 0.5], dtype=rushlight.float64)
 
@@ -279,6 +286,7 @@ def test_tangents_reach_a_plain_buffer_in_every_mode():
         assert_same([outer(inner(total(f)))(x) for inner in (func.jacfwd, func.jacrev)], [expected] * 2)
 
 
+@pytest.mark.core
 def test_detaching_in_place_cuts_every_level():
     x = rushlight.tensor([1.0, 2.0], requires_grad=True)
     assert func.jvp(lambda x: (x * 2).detach_() * x, (x,), (x,))[1].tolist() == [2, 8]
@@ -379,6 +387,7 @@ def test_a_new_operator_loops_with_one_warning_and_has_tangents():
     assert_same(func.jacfwd(mirrored_squares)(x[0, 1]), (2 * x[0, 1]).diag().flip(0))
 
 
+@pytest.mark.core
 def test_a_new_view_stays_a_view():
     x = rushlight.ones(2, 4)
     vmap(lambda row: evens(row).zero_())(x)
@@ -438,10 +447,12 @@ def networks(nn):
             *(nn.ConvTranspose2d(4, 2, 2), nn.BatchNorm2d(2), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 3)),
         ),
         "attention": nn.TransformerEncoderLayer(4, 2, 8, dropout=0, batch_first=True),
+        "dense": nn.Sequential(nn.Flatten(), nn.Linear(16, 12), nn.SiLU(), nn.Linear(12, 10)),
     }
 
 
-@pytest.mark.parametrize("name", ["convolution", "attention"])
+@pytest.mark.parametrize("name", ["convolution", "attention", "dense"])
+@pytest.mark.core
 def test_per_sample_gradients_and_ensembles_of_modules(name):
     rushlight.manual_seed(0)
     models = [func.replace_all_batch_norm_modules_(networks(rushlight.nn)[name].double()) for _ in range(3)]

@@ -77,6 +77,8 @@ def _linear(level: Batch, call: Call, input: Tensor, weight: Tensor, bias: Tenso
         return NotImplemented
     if weight._level is not level and (bias is None or (bias._level is not level and bias.ndim < weight.ndim)):
         return level.wrap(call(input._inner, weight, bias))
+    if bias is not None and (input.ndim, weight.ndim, bias.ndim) == (2, 2, 1) and weight.shape[0] > _FEW_COLUMNS:
+        return level.wrap(ops.baddbmm(level.aligned(bias, 2), level.spread(input), level.spread(weight).mT))
     product = input @ weight.t()
     if bias is None:
         return product
