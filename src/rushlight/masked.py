@@ -8,7 +8,7 @@ from typing import Any
 import rushlight
 from rushlight import Tensor
 from rushlight.declare import DType
-from rushlight.operators._folding import in_full_precision
+from rushlight.operators._precision import in_full_precision
 
 __all__ = [
     "amax",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rushlight.declare import Ints, Tensor, float32, ops, wrap_dim
+from rushlight.declare import Ints, Tensor, ops, wrap_dim
 from rushlight.declare import bool as bool_
 
 
@@ -45,11 +45,6 @@ def unfolded(result: Tensor, dim: Ints | None, keepdim: bool, ndim: int) -> Tens
     for one in sorted([one % ndim for one in dim]):
         result = result.unsqueeze(one)
     return result
-
-
-def in_full_precision(input: Tensor) -> Tensor:
-    """Halves as float32, for a result that takes several steps and should be rounded once."""
-    return input.to(float32) if input.dtype.itemsize == 2 and input.dtype.is_floating_point else input
 
 
 def require_order(input: Tensor, *, bools: bool = True) -> None:

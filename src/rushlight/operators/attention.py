@@ -7,14 +7,10 @@ import math
 from rushlight._core import is_differentiated
 from rushlight.declare import Tensor, broadcast_shapes, composite, float32, float64, kernels, ops, output, primitive
 from rushlight.declare import bool as boolean
+from rushlight.operators._precision import in_full_precision
 
 _FEWEST_TASKS = 4
 _FEWEST_QUERIES = 128  # for a task to pay for its own sums
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    """Halves compute in float32."""
-    return tensor if tensor.dtype is float64 else tensor.to(float32)
 
 
 def _repeat_heads(tensor: Tensor, heads: int) -> Tensor:
@@ -26,7 +22,7 @@ def _repeat_heads(tensor: Tensor, heads: int) -> Tensor:
 
 
 def _scores(query: Tensor, key: Tensor, mask: Tensor | None, causal: bool, scale: float) -> Tensor:
-    scores = (_widened(query) * scale) @ _widened(key).transpose(-2, -1)
+    scores = (in_full_precision(query) * scale) @ in_full_precision(key).transpose(-2, -1)
     if mask is not None:
         scores = scores + mask
     if causal:
@@ -48,7 +44,7 @@ def _plain_attention(
     scores = _scores(query, _repeat_heads(key, heads), mask, causal, scale)
     weights = _weights(scores)
     statistics = ops.stack([scores.amax(-1).nan_to_num(math.nan, math.inf), weights.amax(-1)], 2)
-    out = (weights @ _widened(_repeat_heads(value, heads))).to(query.dtype)
+    out = (weights @ in_full_precision(_repeat_heads(value, heads))).to(query.dtype)
     return out.transpose(1, 2).contiguous().transpose(1, 2) if _keeps_heads_together(query) else out, statistics
 
 
@@ -65,15 +61,15 @@ def _plain_backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Starts again from the inputs, so that it can be differentiated in them."""
     heads, shared = query.shape[1], key.shape[1]
-    key, value, grad = _repeat_heads(key, heads), _repeat_heads(value, heads), _widened(grad)
+    key, value, grad = _repeat_heads(key, heads), _repeat_heads(value, heads), in_full_precision(grad)
     weights = _weights(_scores(query, key, mask, causal, scale))
-    slopes = grad @ _widened(value).mT
+    slopes = grad @ in_full_precision(value).mT
     slopes = (slopes - (slopes * weights).sum(-1, keepdim=True)) * weights * scale
     grad_key, grad_value = (
         each.unflatten(1, (shared, heads // shared)).sum(2).to(query.dtype)
-        for each in (slopes.mT @ _widened(query), weights.mT @ grad)
+        for each in (slopes.mT @ in_full_precision(query), weights.mT @ grad)
     )
-    return (slopes @ _widened(key)).to(query.dtype), grad_key, grad_value
+    return (slopes @ in_full_precision(key)).to(query.dtype), grad_key, grad_value
 
 
 def _with_dense_rows(tensor: Tensor) -> Tensor:
@@ -245,7 +241,7 @@ def scaled_dot_product_attention(
         weights = _weights(_scores(query, key, mask, is_causal, scale))
         if dropout_p > 0:
             weights = ops.dropout(weights, dropout_p, True)
-        return (weights @ _widened(value)).to(query.dtype)
+        return (weights @ in_full_precision(value)).to(query.dtype)
     if uniform and len(batch) == 2:
         return ops.attention(query, key, value, mask, is_causal, scale)[0]
 

@@ -8,7 +8,7 @@ import math
 from rushlight.declare import Operand, Tensor, composite, get_default_dtype, ops, pointwise, primitive
 from rushlight.declare import bool as bool_
 from rushlight.declare.maths import element, rint, sin
-from rushlight.operators._folding import in_full_precision
+from rushlight.operators._precision import in_full_precision
 from rushlight.operators._series import by_cases, in_double, polynomial, refused_derivative
 
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B(2), B(4) and so on

@@ -7,6 +7,7 @@ import warnings
 
 from rushlight.declare import Operand, Tensor, broadcast_shapes, composite, ops, pointwise, primitive
 from rushlight.declare.maths import exp, log, log1p, maximum, minimum
+from rushlight.operators._precision import in_full_precision
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -231,7 +232,7 @@ def _spread(weight: Tensor, input: Tensor) -> Tensor:
 
 
 def _probability_grad(grad: Tensor, input: Tensor, target: Tensor) -> Tensor:
-    wide = input.float() if input.element_size() == 2 else input
+    wide = in_full_precision(input)
     return grad * (wide - target) / (wide * (1 - wide)).clamp(min=_LEAST_VARIANCE)
 
 

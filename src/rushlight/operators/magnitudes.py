@@ -19,7 +19,8 @@ from rushlight.declare import (
     wrap_dim,
 )
 from rushlight.declare.maths import fold, imag, is_complex, real, sqrt
-from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
+from rushlight.operators._folding import folded_count, folded_dims, unfolded
+from rushlight.operators._precision import in_full_precision
 
 
 @formula

@@ -8,7 +8,8 @@ from typing import Any
 
 from rushlight._core import suggests_channels_last
 from rushlight.declare import Ints, Tensor, composite, contiguous_format, ops, output, primitive
-from rushlight.operators.windows import check_images, format_of, per_dimension, remembered, widened
+from rushlight.operators._precision import in_full_precision
+from rushlight.operators.windows import check_images, format_of, per_dimension, remembered
 
 
 class _Patches:
@@ -82,7 +83,7 @@ def fold(
     area, count = math.prod(patches.kernel), math.prod(patches.counts)
     if input.shape[-2] % area or input.shape[-1] != count:
         raise RuntimeError(f"expected {count} columns and a multiple of {area} rows, got shape {list(input.shape)}")
-    wide = widened(input)
+    wide = in_full_precision(input)
     padded = wide.new_zeros(*input.shape[:-2], input.shape[-2] // area, *patches.padded_size)
     target = patches.within(padded)
     source = wide.reshape(target.shape)

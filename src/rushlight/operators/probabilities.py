@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight.declare import Operand, Tensor, composite, formula, ops, pointwise
 from rushlight.declare.maths import copysign, element, erf, erfc, exp, fma, isnan, log, log1p, maximum, minimum
-from rushlight.operators._folding import in_full_precision
+from rushlight.operators._precision import in_full_precision
 from rushlight.operators.special_functions import ERF_SLOPE, rough_erfinv
 
 ROOT_2 = math.sqrt(2)

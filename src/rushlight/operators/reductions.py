@@ -20,7 +20,8 @@ from rushlight.declare import (
 )
 from rushlight.declare import bool as bool_
 from rushlight.declare.maths import count, fold
-from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
+from rushlight.operators._folding import folded_count, folded_dims, unfolded
+from rushlight.operators._precision import in_full_precision
 
 
 def sum_grad(grad: Tensor, dim: Ints | None, keepdim: bool, input_shape: Ints) -> Tensor:

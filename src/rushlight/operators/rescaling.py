@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Operand, Scalar, Tensor, composite, float32, ops, promote_types, wrap_dim
-from rushlight.operators._folding import in_full_precision
+from rushlight.operators._precision import in_full_precision
 
 
 def _slice_norms(input: Tensor, order: Scalar, dim: int) -> Tensor:

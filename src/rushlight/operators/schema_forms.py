@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from rushlight.declare import Any, DType, Ints, Tensor, composite, ops
 from rushlight.declare import bool as bool_
-from rushlight.operators._folding import in_full_precision
+from rushlight.operators._precision import in_full_precision
 
 _REDUCTIONS = ("none", "mean", "sum")
 _Three = tuple[Tensor, Tensor, Tensor]

@@ -8,7 +8,8 @@ from typing import Any
 
 from rushlight.declare import Ints, Tensor, composite, float32, float64, int64, kernels, ops, output, primitive
 from rushlight.declare import bool as bool_
-from rushlight.operators._folding import folded_count, folded_dims, in_full_precision, unfolded
+from rushlight.operators._folding import folded_count, folded_dims, unfolded
+from rushlight.operators._precision import in_full_precision
 
 
 def degrees_of_freedom(count: int, unbiased: bool | None, correction: float | None) -> float:

@@ -15,11 +15,9 @@ from rushlight.declare import (
     Ints,
     MemoryFormat,
     Tensor,
-    bfloat16,
     channels_last,
     channels_last_3d,
     contiguous_format,
-    float16,
     float32,
     float64,
     int32,
@@ -29,6 +27,7 @@ from rushlight.declare import (
     output,
     primitive,
 )
+from rushlight.operators._precision import in_full_precision
 
 LARGEST_WINDOW_SIZE = 2**31 - 1
 CPU = "cpu"
@@ -126,11 +125,6 @@ def format_of(input: Tensor) -> MemoryFormat:
     return channels_last if input.ndim == 4 else channels_last_3d
 
 
-def widened(input: Tensor) -> Tensor:
-    """Halves as float32, so that work done in several passes rounds only once."""
-    return input.float() if input.dtype in (float16, bfloat16) else input
-
-
 class Windows(NamedTuple):
     """Along one dimension, the stretches from `starts` to below `stops`. Only rising ones can be transposed.
 
@@ -208,7 +202,7 @@ class Resampling:
                 self.kept[key] = sums
         shape, layout, arguments, divisors = sums
         if divisors is not None:
-            input = widened(input) / divisors if transposed else widened(input)
+            input = in_full_precision(input) / divisors if transposed else in_full_precision(input)
         out = output(shape, input.dtype, input, layout)
         if layout is None:
             kernels.window_sums(out, input, *arguments)

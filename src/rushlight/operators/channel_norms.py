@@ -1,16 +1,13 @@
-"""The normalisation layers.
+"""Batch, group and instance norm, which have a weight for each channel, and local response norm.
 
-Layer and RMS norm take their moments along rows, and have a weight for each element of a row. Batch, group and instance
-norm have a weight for each channel. Each of the two kinds is one pair of kernels.
+With `groups`, each sample has moments for that many runs of channels; with 0, each channel has its own, over the whole
+batch.
 """
 
 from __future__ import annotations
 
-import math
-
 from rushlight._core import is_differentiated, suggests_channels_last
 from rushlight.declare import (
-    Ints,
     Operand,
     Tensor,
     composite,
@@ -22,184 +19,15 @@ from rushlight.declare import (
     pointwise,
     primitive,
 )
+from rushlight.operators._norms import Grads, affine, check_dtypes
+from rushlight.operators._precision import in_full_precision
 from rushlight.operators.windows import format_of
-
-_Grads = tuple[Tensor, Tensor | None, Tensor | None]
-
-# A backward pass sums the parameters' gradients in blocks of rows: enough to share among threads, and none so long
-# that float32 sums go astray.
-_ELEMENTS_PER_BLOCK = 16384
-_BLOCKS_FOR_THREADS = 16
-_LONGEST_BLOCK = 128
 
 # The columns of a taller matrix do not stay in cache from one pass to the next.
 _MOST_ROWS = 2048
 
 # Up to this size, copying channels-last images to suit the kernel costs less than a dozen calls of operators.
 _FEW_ELEMENTS = 4096
-
-
-def _widened(input: Tensor) -> Tensor:
-    return input.float() if input.element_size() == 2 else input
-
-
-def _check_dtypes(input: Tensor, *parameters: Tensor | None) -> None:
-    dtype = input.dtype
-    if not dtype.is_floating_point:
-        raise NotImplementedError(f"expected a floating-point input, got {dtype}")
-    for parameter in parameters:
-        if parameter is None or parameter.dtype is dtype:
-            continue
-        if parameter.dtype is not float32 or dtype is float64:
-            raise RuntimeError(f"expected parameters and statistics of dtype {dtype}, got {parameter.dtype}")
-
-
-def _affine(normal: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    if weight is not None:
-        normal = normal * weight
-    return normal if bias is None else normal + bias
-
-
-def _standardised(input: Tensor, dims: tuple[int, ...], centred: bool, eps: float) -> tuple[Tensor, Tensor]:
-    """`input` with unit variance over `dims`, and the factor that gave it that."""
-    if centred:
-        input = input - input.mean(dims, True)
-    scale = ((input * input).mean(dims, True) + eps).rsqrt()
-    return input * scale, scale
-
-
-def _standardised_grad(grad: Tensor, normal: Tensor, scale: Tensor, dims: tuple[int, ...], centred: bool) -> Tensor:
-    direct = grad - grad.mean(dims, True) if centred else grad
-    return (direct - normal * (grad * normal).mean(dims, True)) * scale
-
-
-# Along rows.
-
-
-def _check_rows(input: Tensor, shape: Ints, weight: Tensor | None, bias: Tensor | None) -> None:
-    if not shape or input.shape[-len(shape) :] != shape:
-        raise RuntimeError(
-            f"expected a normalized_shape that is the end of the input's shape {list(input.shape)}, got {list(shape)}"
-        )
-    if weight is not None and weight.shape != shape:
-        raise RuntimeError(f"expected a weight of shape {list(shape)}, got {list(weight.shape)}")
-    if bias is not None and bias.shape != shape:
-        raise RuntimeError(f"expected a bias of shape {list(shape)}, got {list(bias.shape)}")
-
-
-def _last_dims(shape: Ints) -> tuple[int, ...]:
-    return tuple(range(-len(shape), 0))
-
-
-def _plain_row_norm_backward(
-    grad: Tensor, input: Tensor, shape: tuple[int, ...], weight: Tensor | None, centred: bool, eps: float
-) -> tuple[Tensor, Tensor]:
-    dims = _last_dims(shape)
-    grad = _widened(grad)
-    normal, scale = _standardised(_widened(input), dims, centred, eps)
-    input_grad = _standardised_grad(_affine(grad, weight, None), normal, scale, dims, centred)
-    rows = math.prod(input.shape[: -len(shape)])
-    return input_grad.to(input.dtype), ops.stack([grad * normal, grad]).reshape(2, rows, *shape).sum(1)
-
-
-@primitive(forms="", decomposition=_plain_row_norm_backward)
-def row_norm_backward(
-    grad: Tensor, input: Tensor, shape: Ints, weight: Tensor | None, centred: bool, eps: float
-) -> tuple[Tensor, Tensor]:
-    """The gradient of the input, and those of the weight and the bias, stacked."""
-    width, count = math.prod(shape), input.numel()
-    blocks = 1
-    if count > _ELEMENTS_PER_BLOCK:
-        rows = count // width
-        blocks = max(min(rows, count // _ELEMENTS_PER_BLOCK, _BLOCKS_FOR_THREADS), 1 + rows // _LONGEST_BLOCK)
-    out = output(input.shape, input.dtype, input)
-    sums = output((blocks, 2, *shape), float64 if input.dtype is float64 else float32, input)
-    kernels.row_norm_backward(sums, out, grad, input, weight, width, centred, eps)
-    return out, sums.sum(0) if blocks > 1 else sums[0]
-
-
-def _plain_layer_norm(
-    input: Tensor, normalized_shape: tuple[int, ...], weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Tensor:
-    _check_dtypes(input, weight, bias)
-    normal, _ = _standardised(_widened(input), _last_dims(normalized_shape), True, eps)
-    return _affine(normal, weight, bias).to(input.dtype)
-
-
-def _layer_norm_grads(
-    grad: Tensor,
-    input: Tensor,
-    normalized_shape: tuple[int, ...],
-    weight: Tensor | None,
-    eps: float,
-    needs: tuple[bool, ...],
-) -> _Grads:
-    input_grad, sums = ops.row_norm_backward(grad, input, normalized_shape, weight, True, eps)
-    return input_grad, sums[0] if needs[1] else None, sums[1] if needs[2] else None
-
-
-@primitive(
-    forms="function functional",
-    node="NativeLayerNormBackward0",
-    autocast_cuda="float32",
-    grads={("input", "weight", "bias"): _layer_norm_grads},
-    decomposition=_plain_layer_norm,
-)
-def layer_norm(
-    input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
-) -> Tensor:
-    """Give the last dimensions, of `normalized_shape`, zero mean and unit variance; then scale and shift them."""
-    _check_rows(input, normalized_shape, weight, bias)
-    _check_dtypes(input, weight, bias)
-    out = output(input.shape, input.dtype, input)
-    kernels.row_norm(out, input, weight, bias, math.prod(normalized_shape), True, eps)
-    return out
-
-
-@composite(name="layer_norm.cudnn", forms="function")
-def layer_norm_with_flag(
-    input: Tensor, normalized_shape: Ints, weight: Tensor | None, bias: Tensor | None, eps: float, cudnn_enable: bool
-) -> Tensor:
-    """The same, with PyTorch's permission to use cuDNN, which is never needed."""
-    return ops.layer_norm(input, normalized_shape, weight, bias, eps)
-
-
-def _plain_rms_norm(input: Tensor, shape: Ints, weight: Tensor | None, eps: float) -> Tensor:
-    normal, _ = _standardised(_widened(input), _last_dims(shape), False, eps)
-    return _affine(normal, weight, None).to(input.dtype)
-
-
-def _rms_norm_grads(
-    grad: Tensor, input: Tensor, shape: tuple[int, ...], weight: Tensor | None, eps: float, needs: tuple[bool, ...]
-) -> tuple[Tensor, Tensor | None]:
-    input_grad, sums = ops.row_norm_backward(grad, input, shape, weight, False, eps)
-    return input_grad, sums[0] if needs[1] else None
-
-
-@primitive(forms="", grads={("input", "weight"): _rms_norm_grads}, decomposition=_plain_rms_norm)
-def fused_rms_norm(input: Tensor, shape: Ints, weight: Tensor | None, eps: float) -> Tensor:
-    """`rms_norm` of real numbers."""
-    out = output(input.shape, input.dtype, input)
-    kernels.row_norm(out, input, weight, None, math.prod(shape), False, eps)
-    return out
-
-
-@composite(forms="function functional", autocast_cuda="float32")
-def rms_norm(input: Tensor, normalized_shape: Ints, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
-    """Divide the last dimensions, of `normalized_shape`, by their root mean square; then scale each element."""
-    if input.ndim < len(normalized_shape):
-        raise ValueError(f"expected an input of at least {len(normalized_shape)} dimensions, got {input.ndim}")
-    _check_rows(input, normalized_shape, weight, None)
-    if eps is None:
-        eps = 2.0**-52 if input.real.dtype is float64 else 2.0**-23
-    if input.is_complex():
-        return _plain_rms_norm(input, normalized_shape, weight, eps)
-    _check_dtypes(input)
-    return ops.fused_rms_norm(input, normalized_shape, weight, eps)
-
-
-# By channel. With `groups`, each sample has moments for that many runs of channels; with 0, each channel has its own,
-# over the whole batch.
 
 
 def _suits_kernels(input: Tensor) -> bool:
@@ -232,7 +60,7 @@ def _pooled(values: Tensor, input: Tensor, groups: int) -> Tensor:
 
 def _with_space(input: Tensor) -> Tensor:
     """`input` widened, and with at least one dimension after the channels to take moments over."""
-    return _widened(input if input.ndim > 2 else input.unsqueeze(2))
+    return in_full_precision(input if input.ndim > 2 else input.unsqueeze(2))
 
 
 def _moments(input: Tensor, groups: int) -> tuple[Tensor, Tensor]:
@@ -277,7 +105,7 @@ def _plain_channel_norm(
         mean, variance = _moments(x, groups)
     else:
         mean, variance = given_mean.to(x.dtype, copy=True), given_variance.to(x.dtype, copy=True)
-    gain = _affine(_spread((variance + eps).rsqrt(), x, groups), _per_channel(weight, x.ndim), None)
+    gain = affine(_spread((variance + eps).rsqrt(), x, groups), _per_channel(weight, x.ndim), None)
     shift = _per_channel(bias, x.ndim)
     result = ops.recentred(x, _spread(mean, x, groups), gain, 0 if shift is None else shift)
     return (result if input.ndim > 2 else result.squeeze(2)).to(input.dtype), mean.detach(), variance.detach()
@@ -296,7 +124,7 @@ def _swept_backward(
     x, grad = _with_space(input), _with_space(grad)
     dims = _summed_dims(x, groups)
     centre, scale = _spread(mean, x, groups), _spread((variance + eps).rsqrt(), x, groups)
-    gain = _affine(scale, _per_channel(weight, x.ndim), None)
+    gain = affine(scale, _per_channel(weight, x.ndim), None)
     products, totals = ops.recentred(x, centre, grad, 0).sum(dims, True) * scale, grad.sum(dims, True)
     if measured:
         share = -totals.numel() / x.numel()
@@ -353,7 +181,7 @@ def _channel_norm_grads(
     groups: int,
     eps: float,
     needs: tuple[bool, ...],
-) -> _Grads:
+) -> Grads:
     measured = given_mean_shape is None
     input_grad, sums = ops.channel_norm_backward(grad, input, weight, mean, variance, groups, measured, eps)
     return input_grad, sums[0] if needs[1] else None, sums[1] if needs[2] else None
@@ -392,7 +220,7 @@ def channel_norm(
 def _check_channels(input: Tensor, *parameters: Tensor | None) -> None:
     if input.ndim < 2 and input.numel():
         raise RuntimeError(f"expected an input with a batch and channels, got shape {list(input.shape)}")
-    _check_dtypes(input, *parameters)
+    check_dtypes(input, *parameters)
     channels = (input.shape[1] if input.ndim > 1 else 0,)
     for parameter in parameters:
         if parameter is not None and parameter.shape != channels:
@@ -404,7 +232,7 @@ def _check_channels(input: Tensor, *parameters: Tensor | None) -> None:
 
 def _normalised_nothing(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     """The result for an empty input, which still takes the parameters into the graph."""
-    return _affine(input, _per_channel(weight, input.ndim), _per_channel(bias, input.ndim)).to(input.dtype, copy=True)
+    return affine(input, _per_channel(weight, input.ndim), _per_channel(bias, input.ndim)).to(input.dtype, copy=True)
 
 
 def _norm_with_history(
@@ -560,7 +388,7 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
     if not input.numel():
         return input
     batch, channels, *space = input.shape
-    squares = _widened(input).square()
+    squares = (input.float() if input.element_size() == 2 else input).square()
     before, after = (squares.new_zeros(batch, min(margin, channels), *space) for margin in (size // 2, (size - 1) // 2))
     window = before.shape[1] + 1 + after.shape[1]
     totals = ops.cat([before, squares, after], 1).unfold(1, window, 1).sum(-1)
