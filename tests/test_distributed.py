@@ -20,6 +20,7 @@ MPIEXEC = [Path(sysconfig.get_path("scripts")) / "mpiexec", "-n", "2", *RUSHLIGH
 LAUNCH = [*RUSHLIGHT, "launch", "--nproc-per-node", "2"]
 TINY_GPT = [ROOT / "examples/train_gpt.py", "--width=16", "--layers=1", "--context=8", "--sample-length=5"]
 FAULT_SECONDS = 30
+LINGER = "import threading; dist.mpi.GRACE_SECONDS = 0.2; threading.Thread(target=time.sleep, args=[600]).start()"
 JOIN = """
 import datetime, os, sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=600))
@@ -46,8 +47,9 @@ def test_every_operation_on_three_ranks(tmp_path):
     "launcher, fault, others, cause",
     [
         (LAUNCH, "raise KeyError('the cause')", "time.sleep(600)", "(?s)rank 1 of 2 failed.*KeyError: 'the cause'"),
-        (MPIEXEC, "raise KeyError('the cause')", "time.sleep(600)", "KeyError: 'the cause'"),
-        (LAUNCH, "sys.exit('the cause')", "time.sleep(600)", "the cause"),
+        (MPIEXEC, "sys.excepthook = print; raise KeyError('the cause')", "time.sleep(600)", "the cause"),
+        (MPIEXEC, "sys.exit('the cause')", "time.sleep(600)", "the cause"),
+        (LAUNCH, f"{LINGER}; raise KeyError('the cause')", "dist.barrier()", "the cause"),
         (LAUNCH, "os.kill(os.getpid(), 9)", "dist.barrier()", "signal 9"),
         (MPIEXEC, "sys.exit(0)", "dist.all_reduce(torch.ones(1))", "rank 1 has ended without"),
         (LAUNCH, "time.sleep(600)", "dist.barrier(timeout=datetime.timedelta(seconds=0.2))", "timed out on rank 0"),
@@ -58,6 +60,22 @@ def test_one_ranks_fault_ends_the_job_with_its_cause(launcher, fault, others, ca
     result = run(launcher, tmp_path, f"{JOIN}if dist.get_rank():\n    {fault}\n{others}", FAULT_SECONDS)
     assert result.returncode != 0
     assert re.search(cause, result.stdout + result.stderr), result
+
+
+@pytest.mark.parametrize("launcher", [LAUNCH, MPIEXEC])
+def test_a_rank_that_fails_before_it_joins_ends_the_job(launcher, tmp_path):
+    source = "import os\nif os.environ['RANK'] == '1':\n    (log := open('log', 'w')).write('kept'); {}['the cause']"
+    result = run(launcher, tmp_path, source + JOIN, FAULT_SECONDS)
+    assert result.returncode != 0 and "KeyError: 'the cause'" in result.stderr
+    assert (tmp_path / "log").read_text() == "kept"
+
+
+def test_a_callback_that_raises_does_not_stop_the_others(capsys):
+    future = rushlight.futures.Future()
+    future.add_done_callback(lambda _: 1 / 0)
+    following = future.then(lambda done: done.value() + 1)
+    future.set_result(1)
+    assert following.value() == 2 and "ZeroDivisionError" in capsys.readouterr().err
 
 
 def test_joining_times_out_if_a_rank_never_does(tmp_path):

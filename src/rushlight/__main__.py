@@ -1,7 +1,8 @@
 """`python -m rushlight` and the `rushlight` command: run a PyTorch program on rushlight.
 
 The launcher only sets PYTHONPATH and hands the process over to Python. So arguments, `sys.path[0]`, tracebacks, signals
-and the exit status are exactly Python's, and child processes get rushlight too.
+and the exit status are exactly Python's, and child processes get rushlight too. One of several MPI ranks runs inside
+`distributed.rank`, which ends the job if it fails.
 """
 
 from __future__ import annotations
@@ -50,8 +51,12 @@ def launch(arguments: list[str], options: list[str]) -> None:
         sys.exit(2)
     if sys.flags.ignore_environment:
         sys.exit("rushlight: -E and -I hide PYTHONPATH, through which `import torch` finds rushlight; leave them out")
-    environment = {**os.environ, "PYTHONPATH": python_path()}
-    environment |= launch_variables(os.environ, rushlight.get_num_threads())
+    of_rank = launch_variables(os.environ, rushlight.get_num_threads())
+    if of_rank and arguments and "RUSHLIGHT_LAUNCHED" not in os.environ and rushlight.distributed.is_available():
+        first, *rest = arguments
+        program = [first[:2], first[2:], *rest] if first.startswith("-") and first[2:] else arguments
+        arguments = ["-m", "rushlight.distributed.rank", *program]
+    environment = {**os.environ, "PYTHONPATH": python_path(), **of_rank}
     os.execve(sys.executable, [sys.executable, *options, *arguments], environment)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -46,11 +47,11 @@ class Future(Generic[T]):
         self._complete(None, result)
 
     def add_done_callback(self, callback: Callable[[Future[T]], Any]) -> None:
-        """Calls `callback` with this future once it is done, on the thread that completes it."""
+        """Calls `callback` with this future once it is done, on the thread that completes it. Its errors are printed."""
         with self._lock:
             if not self.done():
                 return self._callbacks.append(callback)
-        callback(self)
+        self._call(callback)
 
     def then(self, callback: Callable[[Future[T]], Any]) -> Future[Any]:
         """A future of what `callback` returns when it is given this one, done."""
@@ -73,7 +74,13 @@ class Future(Generic[T]):
             self._result, self._error = result, error
             self._ready.set()
         while self._callbacks:
-            self._callbacks.pop(0)(self)
+            self._call(self._callbacks.pop(0))
+
+    def _call(self, callback: Callable[[Future[T]], Any]) -> None:
+        try:
+            callback(self)
+        except Exception:  # the thread has other callbacks and futures to see to
+            traceback.print_exc()
 
 
 def collect_all(futures: Sequence[Future[Any]]) -> Future[list[Future[Any]]]:

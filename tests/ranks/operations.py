@@ -144,6 +144,36 @@ def tags_and_any_source():
 
 
 @check
+def a_receive_times_out_only_while_it_is_waited_for_and_then_takes_nothing():
+    group = dist.new_group()
+    group._timeout = 0.05
+    early = dist.irecv(torch.zeros(1), (rank - 1) % 3, group)
+    time.sleep(0.1)
+    assert not early.is_completed()
+    raises(dist.DistBackendError, "timed out", early.wait)
+    group._timeout = 60
+    dist.barrier()
+    sending = dist.isend(of(rank), (rank + 1) % 3, group)
+    dist.recv(x := of(99), (rank - 1) % 3, group)
+    assert sending.wait() and torch.equal(x, of((rank - 1) % 3))
+
+
+@check
+def sparse_gradients():
+    torch.manual_seed(0)
+    alone = nn.Embedding(5, 2, sparse=True)
+    by_hand, model = copy.deepcopy(alone), DistributedDataParallel(copy.deepcopy(alone))
+    alone(torch.tensor([0, 1, 2, 4, 4, 4])).square().sum().div(3).backward()
+    for each in (by_hand, model):
+        each(torch.tensor([rank, 4])).square().sum().backward()
+    dist.all_reduce(by_hand.weight.grad)
+    by_hand.weight.grad /= 3
+    for grad in (by_hand.weight.grad, model.module.weight.grad):
+        assert grad.is_sparse
+        assert_close(grad.to_dense(), alone.weight.grad.to_dense())
+
+
+@check
 def objects():
     dist.all_gather_object(found := [None] * 3, {"text": "é" * rank, "tensor": of(rank)})
     assert [each["text"] for each in found] == ["", "é", "éé"] and not found[2]["tensor"].is_inference()
@@ -190,6 +220,8 @@ def calls_that_differ_are_refused_on_every_rank():
     raises(dist.DistBackendError, "float32[3]", dist.all_reduce, torch.ones(3 if rank == 2 else 2))
     raises(dist.DistBackendError, "barrier()", dist.barrier if rank else lambda: dist.all_reduce(torch.ones(1)))
     raises(RuntimeError, "rank 1 has weight (float32[3, 2]", DistributedDataParallel, nn.Linear(2, 3 if rank else 2))
+    layer = nn.Conv2d(2, 2, 2).to(memory_format=torch.channels_last if rank == 2 else torch.contiguous_format)
+    raises(RuntimeError, "strides [8, 1, 4, 2]", DistributedDataParallel, layer)
 
 
 class Branching(nn.Module):
@@ -252,6 +284,8 @@ def buckets_leave_before_backward_ends():
 @check
 def each_call_may_have_its_own_pass_and_a_pass_may_fail():
     model = copy.deepcopy(DistributedDataParallel(nn.Linear(5, 1, bias=False)))
+    if rank == 1:
+        copy.deepcopy(model)(of(rank))  # needs no other rank
     x = of(rank).requires_grad_()
     failing = x * 1
     failing.register_hook(lambda grad: 1 / 0)
@@ -287,3 +321,4 @@ def synchronised_batch_norm_sees_one_batch():
 dist.destroy_process_group()
 dist.init_process_group("mpi", "tcp://localhost:1234", rank=rank, world_size=3)
 check(dist.barrier)
+unanswered = dist.irecv(torch.ones(1))  # is no fault at exit

@@ -26,3 +26,7 @@ def current_device() -> str:
 
 def synchronize(device: Any = None) -> None:
     """Returns at once, since a call on the CPU has finished when it returns."""
+
+
+def set_device(device: Any) -> None:
+    """Has nothing to choose, since there is one CPU device."""

@@ -6,6 +6,7 @@ Each returns None when it is complete or, with `async_op`, a `Work` at once. Aut
 from __future__ import annotations
 
 import pickle
+import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
@@ -151,9 +152,10 @@ def _sum_sparse(tensor: Tensor, group: ProcessGroup) -> Steps:
     everyone = range(group.size())
     mine = memoryview(pickle.dumps(tensor.detach().cpu()))
     arrived = yield from exchange(group, dict.fromkeys(everyone, mine), dict.fromkeys(everyone))
-    first, *others = (pickle.loads(arrived[rank]) for rank in everyone)
-    total = sum(others, first)
-    tensor.copy_(total.coalesce() if total.is_sparse else total)
+    with rushlight.inference_mode(tensor.is_inference()), rushlight.no_grad():  # the tensor keeps what is made here
+        first, *others = (pickle.loads(arrived[rank]) for rank in everyone)
+        total = sum(others, first)
+        tensor.copy_(total.coalesce() if total.is_sparse else total)
 
 
 @members_only
@@ -335,14 +337,14 @@ def monitored_barrier(group: Group = None, timeout: timedelta | None = None, wai
     if group.rank():
         alone(group, "monitored_barrier", send_message(group, memoryview(b""), 0, ROLL_CALL_TAG), seconds).wait()
     else:
-        others = range(1, group.size())
-        reports = [
-            alone(group, "monitored_barrier", receive_message(group, None, rank, ROLL_CALL_TAG), seconds)
-            for rank in others
-        ]
-        for report in reports:
+        deadline, missing = time.monotonic() + seconds, []
+        for rank in range(1, group.size()):
+            patience = max(deadline - time.monotonic(), 0.01)
+            report = alone(group, "monitored_barrier", receive_message(group, None, rank, ROLL_CALL_TAG), patience)
             group._engine.wait_for(report, None)
-        if missing := [group._ranks[rank] for rank, work in zip(others, reports, strict=True) if work.exception()]:
+            if report.exception():
+                missing.append(group._ranks[rank])
+        if missing:
             named = missing if wait_all_ranks else missing[:1]
             raise DistBackendError(f"monitored_barrier(): the ranks {named} did not come within {seconds:g} s")
     barrier(group, timeout=timedelta(seconds=2 * seconds))

@@ -254,12 +254,6 @@ def init_process_group(
     GroupMember.WORLD.bound_device_id = device_id
 
 
-def abandon_job(status: int) -> None:
-    """Has this process end the whole job, if it has joined one, as it exits with that status."""
-    for engine in _engines:
-        engine.job.abort_at_exit(f"rank {engine.job.rank} exits with status {status}, which ends the job", status)
-
-
 def destroy_process_group(group: ProcessGroup | None = None) -> None:
     """Gives up one group, or all of them for the default one. It does not wait for other ranks."""
     if not is_outsider(group):

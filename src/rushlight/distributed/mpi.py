@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import faulthandler
 import functools
+import os
+import signal
 import sys
+import threading
 import time
 from typing import Any
 
@@ -14,6 +17,8 @@ INSTALL_HINT = (
     "distributed training needs MPI. Run `pip install mpi4py mpich`, or on a cluster that has its own MPI, "
     "load that and run `pip install mpi4py`"
 )
+GRACE_SECONDS = 10  # for a failed rank's threads and exit handlers
+has_failed = threading.Event()
 
 
 @functools.cache
@@ -26,6 +31,33 @@ def library() -> Any:
     if not MPI.Is_initialized():
         MPI.Init_thread()
     return MPI
+
+
+def abort_at_exit(reason: str, status: int = 1) -> None:
+    """Has this process end the whole job as it exits, where it would have waited for the other ranks."""
+    from mpi4py.run import set_abort_status
+
+    has_failed.set()
+    set_abort_status(status)
+    print(reason, file=sys.stderr)
+
+
+def terminate() -> None:
+    """Ends this process by a signal, which MPICH's launcher answers even for a rank that has not joined."""
+    try:
+        sys.stdout.flush()
+    finally:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def fail(reason: str, status: int = 1) -> None:
+    """Ends the job for a program that has just failed, even if something keeps its process from exiting."""
+    if not has_failed.is_set():
+        abort_at_exit(reason, status)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        watchdog = threading.Timer(GRACE_SECONDS, terminate)
+        watchdog.daemon = True
+        watchdog.start()
 
 
 class Job:
@@ -42,21 +74,12 @@ class Job:
             faulthandler.cancel_dump_traceback_later()
         self.rank, self.size, self.local_rank, self.local_size = self.world.rank, self.world.size, host.rank, host.size
         self.allows_threads = mpi.Query_thread() >= mpi.THREAD_SERIALIZED
-        self.is_aborting = False
         self._ended: dict[int, float] = {}
         self._report_exception, sys.excepthook = sys.excepthook, self._on_exception
 
-    def abort_at_exit(self, reason: str, status: int = 1) -> None:
-        """Has this process end the whole job as it exits, where it would have waited for the other ranks."""
-        from mpi4py.run import set_abort_status
-
-        self.is_aborting = True
-        set_abort_status(status)
-        print(reason, file=sys.stderr)
-
     def _on_exception(self, *exception: Any) -> None:
         if self.size > 1:
-            self.abort_at_exit(f"rank {self.rank} of {self.size} failed, which ends the job:")
+            fail(f"rank {self.rank} of {self.size} failed, which ends the job:")
         self._report_exception(*exception)
 
     def ended_ranks(self) -> dict[int, float]:

@@ -144,7 +144,7 @@ def receive_message(group: ProcessGroup, expected: memoryview | None, sender: in
     library, header = mpi.library(), array("q", [0, 0])
     request = group._headers.Irecv(header, library.ANY_SOURCE if sender is None else sender, tag)
     statuses = [library.Status()]
-    yield Step([request], group._others if sender is None else [group._ranks[sender]], True, statuses)
+    yield Step([request], group._others if sender is None else [group._ranks[sender]], True, heard=statuses)
     sender, arrived = statuses[0].source, _landing(expected, header[0])
     yield Step([group._data.Irecv(piece, sender, header[1]) for piece in pieces(arrived)])
     _require_fit(group, sender, expected, arrived)

@@ -31,7 +31,10 @@ class Step(NamedTuple):
     # Ranks of the job that may not have come yet: every one is needed or, with `any_of`, one. Otherwise data is moving.
     awaited: Sequence[int] = ()
     any_of: bool = False
-    statuses: list[Any] | None = None
+    heard: list[Any] | None = None  # in a step that only listens for a message to begin: its one request's status
+
+    def is_complete(self) -> bool:
+        return not self.requests or mpi.library().Request.Testall(self.requests, self.heard)
 
 
 Steps: TypeAlias = Generator[Step, None, Any]
@@ -105,7 +108,7 @@ class Work:
         try:
             if queue.failure is not None:
                 raise DistBackendError(f"{self._name}(): the group is unusable since this error: {queue.failure}")
-            while self._step is None or mpi.library().Request.Testall(self._step.requests, self._step.statuses):
+            while self._step is None or self._step.is_complete():
                 self._began, self._step = time.monotonic(), None
                 with inference_mode():  # whichever thread this is, it may write to any tensor and records nothing
                     self._step = next(self._steps)
@@ -114,14 +117,25 @@ class Work:
             self._value, self._finished = end.value, True
         except BaseException as error:
             self._error, self._finished = error, True
-            if self._step is not None or not isinstance(error, DistBackendError):
+            if not self._withdraw() and (self._step is not None or not isinstance(error, DistBackendError)):
                 queue.failure = queue.failure or error
                 self._engine.abandoned.append(self)  # MPI may still use its buffers
             if not isinstance(error, Exception):
                 raise
 
+    def _withdraw(self) -> bool:
+        """Stops listening for a message. Returns whether that leaves nothing under way."""
+        if self._step is None or not (self._step.heard and any(self._step.requests)):
+            return False
+        request, status = self._step.requests.pop(), self._step.heard[0]
+        request.Cancel()
+        request.Wait(status)
+        return status.Is_cancelled()
+
     def _check_patience(self, step: Step) -> None:
         now = time.monotonic()
+        if step.heard and self not in self._engine.waiters:
+            self._began = now  # a receive may be posted long before its message is due
         if now - self._began > self._timeout:
             raise DistBackendError(
                 f"{self._name}(): timed out on rank {self._engine.job.rank} after {self._timeout:g} s, "
@@ -140,7 +154,7 @@ class Engine:
     def __init__(self, job: mpi.Job) -> None:
         self.job, self.lock, self.abandoned = job, threading.RLock(), list[Work]()
         self._queues: list[Queue] = []
-        self._process, self._waiters = os.getpid(), list[Work]()
+        self._process, self.waiters = os.getpid(), list[Work]()
         self._unattended = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -178,7 +192,7 @@ class Engine:
 
     def wait_for(self, work: Work, limit: float | None) -> bool:
         began = time.monotonic()
-        self._waiters.append(work)
+        self.waiters.append(work)
         try:
             while not work._finished:
                 waited = time.monotonic() - began
@@ -190,7 +204,7 @@ class Engine:
                     time.sleep(_NAP_SECONDS)
                 self.advance()
         finally:
-            self._waiters.remove(work)
+            self.waiters.remove(work)
         return True
 
     def is_busy(self) -> bool:
@@ -206,19 +220,22 @@ class Engine:
             self._unattended.clear()
             while self._queues:
                 time.sleep(_BACKGROUND_NAP_SECONDS)
-                if not self._waiters:
+                if not self.waiters:
                     self.advance()
 
     def leave(self) -> None:
         """Runs at exit. MPI can end in order only if nothing is under way, so otherwise the job is aborted."""
-        if os.getpid() != self._process or mpi.library().Is_finalized() or self.job.is_aborting:
+        if os.getpid() != self._process or mpi.library().Is_finalized() or mpi.has_failed.is_set():
             return
         deadline = time.monotonic() + 2 * _LAST_WORDS_SECONDS
+        with self.lock:
+            self.advance()
+            self._queues = [queue for queue in self._queues if not (queue.waiting and queue.waiting[0]._withdraw())]
         while self._queues and time.monotonic() < deadline:
             self.advance()
             time.sleep(_NAP_SECONDS)
         self.lock.acquire()  # for good: the thread must not call MPI as it ends
         if unfinished := [*self.abandoned, *(work for queue in self._queues for work in queue.waiting)]:
-            self.job.abort_at_exit(f"rank {self.job.rank} has ended with its {unfinished[0]._name}() unfinished")
+            mpi.abort_at_exit(f"rank {self.job.rank} has ended with its {unfinished[0]._name}() unfinished")
         else:
             self.job.say_farewell()

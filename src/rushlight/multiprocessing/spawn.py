@@ -10,6 +10,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+import rushlight
 from rushlight.multiprocessing.lifetime import describe_exit, end_all, exit_with_parent, signal_name
 from rushlight.multiprocessing.shared_memory import SharedFile
 
@@ -101,10 +102,11 @@ def start_processes(
 ) -> ProcessContext | None:
     """Call `fn(index, *args)` in each of `nprocs` new processes. Waits for them if `join`, or else returns them.
 
-    If `rushlight launch` has started that many ranks already, each makes its own call and starts nothing.
+    If `rushlight launch` has started that many ranks, and they are yet to join, each makes its own call instead.
     """
     launched = "RUSHLIGHT_LAUNCHED" in os.environ and multiprocessing.parent_process() is None
-    if launched and nprocs > 1 and os.environ.get("LOCAL_WORLD_SIZE") == str(nprocs):
+    is_all_ranks = launched and nprocs > 1 and os.environ.get("LOCAL_WORLD_SIZE") == str(nprocs)
+    if is_all_ranks and not rushlight.distributed.is_initialized():  # a rank that has joined wants helpers
         fn(int(os.environ["LOCAL_RANK"]), *args)
         return None if join else ProcessContext([], [])
     context: Any = multiprocessing.get_context(start_method)

@@ -16,6 +16,11 @@ from rushlight.futures import Future
 _UNUSED, _USED, _LATE = range(3)  # the last: its gradient grew after its bucket had left
 
 
+def slot_strides(parameter: Tensor) -> tuple[int, ...]:
+    """How its gradient lies in a bucket."""
+    return rushlight.empty_like(parameter, device="meta").stride()
+
+
 class GradBucket:
     """Gradients of one dtype and device, side by side, as a communication hook gets them."""
 
@@ -24,7 +29,7 @@ class GradBucket:
         first, sizes = parameters[0], [parameter.numel() for parameter in parameters]
         self._buffer = rushlight.zeros(sum(sizes), dtype=first.dtype, device=first.device)
         self._gradients = [
-            self._buffer.as_strided(parameter.shape, rushlight.empty_like(parameter, device="meta").stride(), start)
+            self._buffer.as_strided(parameter.shape, slot_strides(parameter), start)
             for parameter, start in zip(parameters, itertools.accumulate(sizes, initial=0), strict=False)
         ]
 
@@ -73,10 +78,11 @@ def _tell(reducer: weakref.ref[Reducer], parameter: Tensor) -> None:
         alive.on_gradient(parameter)
 
 
-def _release(handles: list[Any], group: distributed.ProcessGroup) -> None:
+def _release(handles: list[Any], groups: list[distributed.ProcessGroup]) -> None:
     for handle in handles:
         handle.remove()
-    group._free()
+    for group in groups:
+        group._free()
 
 
 class Reducer:
@@ -90,9 +96,8 @@ class Reducer:
         limits: Sequence[int],
         grads_are_views: bool,
     ) -> None:
-        # A layer may have collectives of its own in the backward pass, at times that differ from rank to rank.
-        self._group, self._grads_are_views, self._sparse = group._twin(), grads_are_views, sparse
-        self._group._is_polled = True  # at each gradient, since a thread would keep taking the GIL from the pass
+        self._ranks, self._grads_are_views, self._sparse = group, grads_are_views, sparse
+        self._own_groups: list[distributed.ProcessGroup] = []
         runs = batches(dense[::-1], limits)  # gradients tend to come in the reverse of the order of declaration
         self.buckets = [GradBucket(index, run, run is runs[-1]) for index, run in enumerate(runs)]
         self._bucket_of = {id(parameter): bucket for bucket in self.buckets for parameter in bucket._parameters}
@@ -104,11 +109,20 @@ class Reducer:
         self._sent: list[Any] = []
         tell = functools.partial(_tell, weakref.ref(self))
         handles = [parameter.register_post_accumulate_grad_hook(tell) for parameter in dense + sparse]
-        weakref.finalize(self, _release, handles, self._group).atexit = False
+        weakref.finalize(self, _release, handles, self._own_groups).atexit = False
+
+    def connect(self) -> None:
+        """Meets the other ranks' reducers, once. A copy that one rank keeps, and never trains, has none to meet."""
+        if not self._own_groups:
+            # A layer may have collectives of its own in the backward pass, at times that differ from rank to rank.
+            self._group = self._ranks._twin()
+            self._group._is_polled = True  # at each gradient, since a thread would keep taking the GIL from the pass
+            self._own_groups.append(self._group)
 
     def begin(self) -> None:
         """Starts a reduction that the end of the running backward pass completes."""
         if self.is_expecting and not self._is_running:
+            self.connect()
             for transfer in self._sent:  # of a pass that raised
                 transfer.wait()
             self._is_running, self._sent = True, []

@@ -13,7 +13,7 @@ from rushlight.distributed.groups import find_group
 from rushlight.futures import Future
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.sparse import Embedding, EmbeddingBag
-from rushlight.nn.parallel._reducer import GradBucket, Reducer, batches
+from rushlight.nn.parallel._reducer import GradBucket, Reducer, batches, slot_strides
 from rushlight.nn.parallel.data_parallel import available_device, moved
 from rushlight.nn.parameter import is_lazy
 from rushlight.utils._pytree import tree_leaves
@@ -23,13 +23,17 @@ _DEFAULT_BUCKETS_MB = (1, 25)  # a small one first, so that sending starts early
 _BROADCAST_BYTES = 64 * _MEBIBYTE
 
 
+def _described(tensor: Tensor) -> str:
+    if is_lazy(tensor):
+        return "not initialised"
+    is_permuted = tensor.requires_grad and not tensor.is_contiguous()
+    order = f", strides {list(slot_strides(tensor))}" if is_permuted else ""
+    return f"{tensor.dtype.name}{list(tensor.shape)}{order}, requires_grad={tensor.requires_grad}"
+
+
 def _require_same_model(named: list[tuple[str, Tensor]], group: distributed.ProcessGroup) -> None:
-    mine = [
-        (name, "not initialised" if is_lazy(t) else f"{t.dtype.name}{list(t.shape)}, requires_grad={t.requires_grad}")
-        for name, t in named
-    ]
     models: list[Any] = [None] * group.size()
-    distributed.all_gather_object(models, mine, group)
+    distributed.all_gather_object(models, [(name, _described(tensor)) for name, tensor in named], group)
     for rank, model in zip(group._ranks, models, strict=True):
         for ours, theirs in itertools.zip_longest(models[0], model, fillvalue=("nothing more", "absent")):
             if ours[1] != theirs[1]:
@@ -115,6 +119,14 @@ class DistributedDataParallel(Module):
         if init_sync:
             _broadcast([tensor for _, tensor in state], self.process_group)
         self._make_reducer()
+        self.reducer.connect()
+
+    @staticmethod
+    def _set_params_and_buffers_to_ignore_for_model(module: Any, params_and_buffers_to_ignore: Sequence[str]) -> None:
+        module._ddp_params_and_buffers_to_ignore = params_and_buffers_to_ignore
+
+    def _set_static_graph(self) -> None:
+        self.static_graph = True
 
     def _kept(self, named: Any) -> list[tuple[str, Tensor]]:
         return [(name, tensor) for name, tensor in named if name not in self.parameters_to_ignore]
