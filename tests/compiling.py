@@ -79,7 +79,7 @@ FUSIONS = {
         ["sub pow mean sqrt"],
     ),
     "columns": (lambda x: (x * x).sum(0) / (x * x).amax(0), [(5000, 30)], ["mul sum mul amax div"]),
-    "angles": (lambda x: (x * 4).exp().pow(3).sin() + 1, [(60, 20)], ["mul exp pow sin add"]),
+    "angles": (lambda x: (x * 8).pow(2).pow(3).sin() + 1, [(60, 20)], ["mul pow pow sin add"]),
     "update": (_update, [(50, 60)] * 3, ["mul add abs add addcdiv"]),
     "overlap": (lambda x: x.add_(x.t() * 2), [(70, 70)], ["mul add"]),
     "dtypes": (_mixed, [(20, 90)], ["mul copy mul gt copy ne bitwise_and copy clamp where lt any_true"]),

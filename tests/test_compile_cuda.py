@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.compiling import FUSIONS, check_fusion, fusing_everything
+from tests.compiling import check_fusion, fusing_everything
 from tests.cuda_support import gpu  # noqa: F401
 
 
-@pytest.mark.parametrize("name", FUSIONS)
+@pytest.mark.parametrize("name", ["column softmax", "norm", "angles", "total", "update", "dtypes"])
 def test_fusions(name, gpu, monkeypatch):  # noqa: F811
     from rushlight.compiler import cuda
     from rushlight.cuda.programs import Launch, compile_source
