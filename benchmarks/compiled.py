@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 
 from cases import CASES
-from run import Worker, measure, processor
+from run import Worker, ending, measure, processor
 
 MODELS = [name for name in CASES if name.startswith(("small/", "large/"))]
 FUSED = []
@@ -203,11 +203,8 @@ def main():
     else:
         headings = "rushlight", "PyTorch"
         workers = [Worker("rushlight", options.threads), Worker("torch", options.threads)]
-    try:
+    with ending(workers):
         report(names, headings, lambda name: measure(name, workers, options.rounds))
-    finally:
-        for worker in workers:
-            worker.process.kill()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ multiply-adds, and the bandwidth of a plain loop over as much memory.
 """
 
 import argparse
+import contextlib
 import fnmatch
 import importlib
 import multiprocessing
@@ -64,6 +65,16 @@ class Worker:
         return answer
 
 
+@contextlib.contextmanager
+def ending(workers):
+    """Workers are kept stopped, so they would never end by themselves."""
+    try:
+        yield
+    finally:
+        for worker in workers:
+            worker.process.kill()
+
+
 def measure(name, workers, rounds):
     """Seconds for one call in each library: the lower quartile of the rounds."""
     ours, theirs = (worker.ask(name) for worker in workers)
@@ -110,15 +121,12 @@ def main():
     workers = [Worker(library, options.threads) for library in ("rushlight", "torch")]
     ratios = defaultdict(list)
     print(f"{'':36}{'rushlight':>15}{'PyTorch':>15}  speed-up   against the machine's limits")
-    try:
+    with ending(workers):
         for name in names:
             ours, theirs = measure(name, workers, options.rounds)
             ratios[name.partition("/")[0]].append(theirs / ours)
             times = f"{ours * 1e6:12.2f} us{theirs * 1e6:12.2f} us{theirs / ours:9.2f}x"
             print(f"{name:36}{times}{against_limits(name, ours, machine)}", flush=True)
-    finally:
-        for worker in workers:
-            worker.process.kill()
     for group, values in ratios.items():
         print(f"{group}: geometric mean {statistics.geometric_mean(values):.2f}x, worst {min(values):.2f}x")
     if options.chart:

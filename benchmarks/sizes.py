@@ -55,13 +55,10 @@ def main():
     chart, times = parser.parse_args().chart, []
     workers = [run.Worker(library, 0) for library in ("rushlight", "torch")]
     print(f"{'elements':>10}{'rushlight':>15}{'PyTorch':>15}")
-    try:
+    with run.ending(workers):
         for size in SIZES:
             times.append(run.measure(size, workers, 7) * 1e6)
             print(f"{size:10}{times[-1][0]:12.2f} us{times[-1][1]:12.2f} us", flush=True)
-    finally:
-        for worker in workers:
-            worker.process.kill()
     if chart:
         chart.write_text(draw(times, f"{run.processor()}, {rushlight.get_num_threads()} threads"))
 

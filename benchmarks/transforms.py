@@ -10,7 +10,7 @@ import fnmatch
 import itertools
 
 from cases import CASES
-from run import Worker, measure, processor
+from run import Worker, ending, measure, processor
 
 
 def small_mlp(lib, *widths):
@@ -91,14 +91,11 @@ def main():
     if not names:
         parser.error("no case matches")
     workers = [Worker(library, options.threads) for library in ("rushlight", "torch")]
-    try:
+    with ending(workers):
         print(f"{processor()}\n{'':26}{'rushlight':>12}{'PyTorch':>12}")
         for name in names:
             ours, theirs = measure(name, workers, options.rounds)
             print(f"{name:26}{ours * 1e6:9.0f} us{theirs * 1e6:9.0f} us{theirs / ours:7.2f}x", flush=True)
-    finally:
-        for worker in workers:
-            worker.process.kill()
 
 
 if __name__ == "__main__":

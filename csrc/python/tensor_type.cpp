@@ -341,7 +341,6 @@ void bind_tensor(PyObject* module) {
               "strides_in_format",
               [](Dims sizes, MemoryFormat* format) { return checked_numel(sizes), strides_in_format(sizes, format); }),
           function("suggests_channels_last", [](Tensor* tensor) { return suggests_channels_last(*tensor); }),
-          function("is_dense", [](Tensor* tensor) { return is_dense(*tensor); }),
           function("may_overlap_itself",
                    [](Dims sizes, Dims strides) {
                      const Geometry geometry{sizes, strides};

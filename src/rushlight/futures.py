@@ -47,7 +47,7 @@ class Future(Generic[T]):
         self._complete(None, result)
 
     def add_done_callback(self, callback: Callable[[Future[T]], Any]) -> None:
-        """Calls `callback` with this future once it is done, on the thread that completes it. Its errors are printed."""
+        """Calls `callback` with this future once it is done, on the completing thread. Its errors are printed."""
         with self._lock:
             if not self.done():
                 return self._callbacks.append(callback)

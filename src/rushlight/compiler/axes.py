@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from rushlight.declare import DType
+from rushlight.toolchain.loops import in_memory_order
 
 Ints: TypeAlias = tuple[int, ...]
 View: TypeAlias = tuple[DType, Ints, Ints, int]  # a tensor's dtype, sizes, strides and offset
@@ -39,15 +40,9 @@ def dense_strides(sizes: Sequence[int]) -> Ints:
 
 def merged(sizes: Sequence[int], strides: Sequence[Ints]) -> tuple[Ints, list[Ints]]:
     """The fewest axes that give the same walk, in the memory order of the first strides, outermost first."""
-    lead = strides[0]
-    order = sorted((dim for dim, size in enumerate(sizes) if size > 1), key=lambda dim: (lead[dim] > 0, -lead[dim]))
-    axes: list[tuple[int, int]] = []  # the size, and the dimension whose strides it has
-    for dim in order:
-        if axes and all(each[axes[-1][1]] == each[dim] * sizes[dim] for each in strides):
-            axes[-1] = axes[-1][0] * sizes[dim], dim
-        else:
-            axes.append((sizes[dim], dim))
-    return tuple(size for size, _ in axes), [tuple(each[dim] for _, dim in axes) for each in strides]
+    axes = in_memory_order(list(zip(sizes, *strides, strict=True))[::-1])[::-1]
+    fewer, *steps = zip(*axes, strict=True) if axes else [()] * (1 + len(strides))
+    return fewer, steps
 
 
 def followed(loops: Ints, access: Access, sizes: Ints, operands: Sequence[Access]) -> list[Access] | None:

@@ -23,13 +23,6 @@ _RELATIONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": oper
 _RELATIONS |= {">": operator.gt, ">=": operator.ge}
 
 
-def compute_dtype(dtype: DType) -> DType:
-    """The dtype in which formulas work on `dtype`."""
-    if dtype.is_floating_point:
-        return dtype if dtype is _core.float64 else _core.float32
-    return dtype if dtype is _core.bool else _core.int64
-
-
 def _reached(body: list[Statement]) -> Iterator[Statement | Expression]:
     for node in walk(body):
         yield node

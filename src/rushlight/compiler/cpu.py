@@ -18,6 +18,7 @@ from rushlight.declare import DType, UntypedStorage, journal, kernel_table
 from rushlight.formulas.cpp import usual_tests
 from rushlight.tensors.dtypes import BUILT_IN
 from rushlight.toolchain import cpp_compiler
+from rushlight.toolchain.loops import ceil_div
 
 _PRELUDE = '#include "fused.h"\n'
 _BLOCK_ITEMS, _MOST_KEPT = 8192, 1024  # as in fused.h
@@ -26,10 +27,6 @@ _MOST_STAGED = 8
 _LEAST_COLUMNS = 16  # a shorter axis is not worth vectorising, even if it is the contiguous one
 _CROSSWISE_COLUMNS = 128  # of a block that has an operand which runs down its rows
 _GRAIN, _PART_WORK, _WANTED_TASKS = 1 << 15, 1 << 16, 64
-
-
-def _ceiling(count: int, step: int) -> int:
-    return -(-count // step)
 
 
 class _Blocks:
@@ -58,10 +55,10 @@ class _Blocks:
         crosswise = [at for at in across if row[2][at] == 1 and row[0] >= _LEAST_COLUMNS]
         self.staged = self._stage(kernel, crosswise)
         self.tiles = [*self._tile(kernel, bool(crosswise)), *(1 for _ in axes)]
-        self.counts = list(map(_ceiling, self.sizes, self.tiles))
+        self.counts = list(map(ceil_div, self.sizes, self.tiles))
         self.blocks = math.prod(count for count, folded in zip(self.counts, self.folded, strict=True) if folded)
         self.tasks = math.prod(self.counts) // self.blocks
-        self.task_work = _ceiling(math.prod(self.sizes), self.tasks)
+        self.task_work = ceil_div(math.prod(self.sizes), self.tasks)
         splits = min(self.blocks, self.task_work // _PART_WORK, _WANTED_TASKS // self.tasks)
         self.parts = max(1, splits) if kernel.passes == 1 else 1
 

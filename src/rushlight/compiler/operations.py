@@ -14,9 +14,10 @@ from typing import Any
 
 from rushlight import _core
 from rushlight.compiler.axes import Access, Ints, View, dense_strides, merged
-from rushlight.compiler.bodies import Body, Formula, compute_dtype, formula_of
+from rushlight.compiler.bodies import Body, Formula, formula_of
 from rushlight.declare import DType
 from rushlight.operators._folding import folded_dims
+from rushlight.toolchain.loops import compute_dtype
 
 # A reduction of this many elements or fewer is written out, and then fuses as a pointwise operator does.
 MOST_UNROLLED = 4

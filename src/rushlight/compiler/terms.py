@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 from rushlight import _core
 from rushlight.compiler.axes import Access, Ints, Straddles, dense_strides, followed
-from rushlight.compiler.bodies import compute_dtype
 from rushlight.compiler.operations import MOST_UNROLLED, Operation
 from rushlight.declare import DType
+from rushlight.toolchain.loops import compute_dtype
 
 
 class Node(NamedTuple):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from rushlight import _core
-from rushlight.compiler.bodies import compute_dtype
 from rushlight.compiler.operations import Operation
 from rushlight.compiler.terms import Kernel, Term
 from rushlight.declare import DType
 from rushlight.formulas.cpp import indented
+from rushlight.toolchain.loops import compute_dtype
 
 ITEMS = {_core.bool: "Bool", _core.float16: "Float16", _core.bfloat16: "BFloat16"}
 ITEMS |= {_core.float32: "float", _core.float64: "double"}

@@ -15,6 +15,7 @@ from rushlight.cuda.programs import Launch, for_threads, source_of
 from rushlight.cuda.sources import pointwise_unit
 from rushlight.declare import DType, Tensor, ops
 from rushlight.declare.declaration import Declaration
+from rushlight.toolchain.loops import in_memory_order
 
 # As in kernels/elementwise.cuh.
 _INTEGER, _INEXACT, _NONE = range(len(CODES), len(CODES) + 3)
@@ -56,7 +57,7 @@ def _plan(index: int, source: str, name: str, exact: bool, forms: Sequence[Any],
         types.append(code)
         strides.append(geometry.byte_strides(form, shape) if isinstance(form, tuple) else [0] * len(shape))
     unused = slots - len(forms)
-    axes = geometry.in_memory_order(list(zip(shape, *strides, *[[0] * len(shape)] * unused, strict=True)))
+    axes = in_memory_order(list(zip(shape, *strides, *[[0] * len(shape)] * unused, strict=True)))
     fixed = geometry.words(*types, *[_NONE] * unused, choice), geometry.quads(index, axes, slots)
     grid = for_threads(geometry.quad_count(axes))
     return _Plan(Launch(index, source, name, *grid, f"{layout}{16 * unused}x", *fixed), conversions)

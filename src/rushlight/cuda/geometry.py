@@ -10,14 +10,13 @@ from typing import Any, TypeAlias, TypeVar
 
 from rushlight import _core
 from rushlight.cuda.context import gpu_at
-from rushlight.cuda.programs import ceil_div
 from rushlight.cuda.transfers import upload_bytes
 from rushlight.declare import DType, Ints, Tensor
 from rushlight.extending import describe_launch
 from rushlight.tensors.dtypes import BUILT_IN
+from rushlight.toolchain.loops import Axis, ceil_div, compute_dtype
 
 Form: TypeAlias = tuple[DType, Ints, Ints]  # a tensor's dtype, shape and strides: all that a launch is planned from
-Axis: TypeAlias = tuple[int, ...]  # a size, and then a stride in bytes for each tensor
 Plan = TypeVar("Plan")
 
 CODES = {dtype: code for code, dtype in enumerate(BUILT_IN)}
@@ -52,13 +51,7 @@ def by_geometry(planner: Callable[..., Plan]) -> Callable[..., tuple[Plan, list[
     return find
 
 
-def _compute_type(dtype: DType) -> DType:
-    if dtype.is_floating_point:
-        return _core.promote_types(dtype, _core.float32)
-    return _core.complex128 if dtype.is_complex else dtype if dtype is _core.bool else _core.int64
-
-
-COMPUTE_TYPES = {dtype: _compute_type(dtype) for dtype in BUILT_IN}
+COMPUTE_TYPES = {dtype: compute_dtype(dtype) for dtype in BUILT_IN}
 
 
 def array(tensor: Tensor | None) -> tuple[int, int]:
@@ -75,22 +68,6 @@ def byte_strides(form: Form, shape: Ints | None = None) -> list[int]:
     dtype, sizes, strides = form
     own = [0 if size == 1 else stride * dtype.itemsize for size, stride in zip(sizes, strides, strict=True)]
     return [0] * (len(shape or sizes) - len(sizes)) + own
-
-
-def merged(axes: Sequence[Axis]) -> list[Axis]:
-    """The fewest axes, innermost first, that visit the same offsets in the same order."""
-    result: list[Axis] = []
-    for size, *strides in axes:
-        if result and strides == [result[-1][0] * inner for inner in result[-1][1:]]:
-            result[-1] = (result[-1][0] * size, *result[-1][1:])
-        elif size != 1:
-            result.append((size, *strides))
-    return result
-
-
-def in_memory_order(axes: Sequence[Axis], leader: int = 0) -> list[Axis]:
-    """The same, for work that may go in any order: that of one of the tensors, so that neighbours stay together."""
-    return merged(sorted(axes, key=lambda axis: axis[1 + leader] or math.inf))
 
 
 class _WithFarAxes(bytes):

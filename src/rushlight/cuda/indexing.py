@@ -7,11 +7,11 @@ import math
 from rushlight import _core
 from rushlight.backends.settings import are_deterministic_algorithms_enabled
 from rushlight.cuda import geometry
-from rushlight.cuda.geometry import CODES, Axis, Form, by_geometry
+from rushlight.cuda.geometry import CODES, Form, by_geometry
 from rushlight.cuda.programs import Launch, for_threads, source_of
 from rushlight.declare import Tensor
-
-_REPLACE, _ADD, _MULTIPLY = range(3)
+from rushlight.operators.gathering import MULTIPLY, REPLACE
+from rushlight.toolchain.loops import Axis, in_memory_order, merged
 
 
 def _axes(table: Form, items: Form, index: Form, dim: int) -> tuple[list[Axis], list[Axis]]:
@@ -40,9 +40,9 @@ def _axes(table: Form, items: Form, index: Form, dim: int) -> tuple[list[Axis], 
 def _plan(dim: int, from_end: bool, mode: int, name: str, gpu: int, table: Form, items: Form, index: Form) -> Launch:
     """With no `name` it is a scatter whose items go in any order, for which replacing needs no atomics."""
     distinct, chosen = _axes(table, items, index, dim)
-    in_turn = geometry.merged(chosen) if name == "scatter_in_turn" else []
-    shared = geometry.in_memory_order(distinct if in_turn else distinct + chosen, leader=1)
-    name = name or ("scatter_in_turn" if mode == _REPLACE else "scatter_atomically")
+    in_turn = merged(chosen) if name == "scatter_in_turn" else []
+    shared = in_memory_order(distinct if in_turn else distinct + chosen, leader=1)
+    name = name or ("scatter_in_turn" if mode == REPLACE else "scatter_atomically")
     facts = geometry.words(CODES[table[0]], mode, table[1][dim], table[2][dim] * table[0].itemsize, from_end)
     fixed = facts, geometry.walk(gpu, shared, 3), geometry.walk(gpu, in_turn, 3)
     return Launch(gpu, source_of("indexing.cu"), name, *for_threads(math.prod(a[0] for a in shared)), "PPP", *fixed)
@@ -54,11 +54,11 @@ def _run(table: Tensor, items: Tensor, index: Tensor, dim: int, from_end: bool, 
 
 
 def gather(items: Tensor, table: Tensor, index: Tensor, dim: int, from_end: bool) -> None:
-    _run(table, items, index, dim, from_end, _REPLACE, "gather")
+    _run(table, items, index, dim, from_end, REPLACE, "gather")
 
 
 def scatter(table: Tensor, items: Tensor, index: Tensor, dim: int, from_end: bool, mode: int) -> None:
-    if table.is_complex() and mode > _MULTIPLY:
+    if table.is_complex() and mode > MULTIPLY:
         raise NotImplementedError("elements of this dtype cannot be combined in that way")
-    ordered = are_deterministic_algorithms_enabled() or (table.dtype is _core.complex128 and mode == _MULTIPLY)
+    ordered = are_deterministic_algorithms_enabled() or (table.dtype is _core.complex128 and mode == MULTIPLY)
     _run(table, items, index, dim, from_end, mode, "scatter_in_turn" if ordered else "")

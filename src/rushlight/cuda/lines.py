@@ -11,8 +11,9 @@ from rushlight import _core
 from rushlight.cuda.elementwise import copy
 from rushlight.cuda.geometry import COMPUTE_TYPES, array, planned, words
 from rushlight.cuda.indexing import gather
-from rushlight.cuda.programs import MOST_THREADS, Launch, ceil_div, for_teams, for_threads, power_of_two, source_of
+from rushlight.cuda.programs import MOST_THREADS, Launch, for_teams, for_threads, power_of_two, source_of
 from rushlight.declare import DType, Ints, Tensor
+from rushlight.toolchain.loops import ceil_div
 
 _NONE = array(None)
 _MANY_LINES = 1 << 15  # enough to keep a GPU busy with a thread for each

@@ -15,6 +15,7 @@ from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Form, by_geometry
 from rushlight.cuda.lines import softmax, softmax_backward
 from rushlight.cuda.programs import Launch, for_threads, source_of
 from rushlight.declare import Tensor
+from rushlight.toolchain.loops import in_memory_order, merged
 
 _DATA_TYPES = {
     _core.float16: cublas.CUDA_R_16F,
@@ -37,7 +38,7 @@ class _Matrices(NamedTuple):
 def _matrices(form: Form) -> _Matrices | None:
     """None if cuBLAS cannot follow the strides."""
     _, (*batch, rows, columns), (*steps, down, across) = form
-    axes = geometry.merged(list(zip(batch, steps, strict=True))[::-1])
+    axes = merged(list(zip(batch, steps, strict=True))[::-1])
     if len(axes) > 1:
         return None
     apart = axes[0][1] if axes else 0
@@ -118,7 +119,7 @@ def _packed(matrices: Tensor) -> Tensor:
 def _plan_integers(adds: bool, index: int, out: Form, left: Form, right: Form) -> Launch:
     of_out, (*of_left, left_step), of_right = map(geometry.byte_strides, (out, left, right))
     right_step, of_right[-2] = of_right[-2], 0
-    axes = geometry.in_memory_order(list(zip(out[1], of_out, [*of_left, 0], of_right, strict=True)))
+    axes = in_memory_order(list(zip(out[1], of_out, [*of_left, 0], of_right, strict=True)))
     fixed = geometry.words(CODES[out[0]], adds, left[1][-1], left_step, right_step), geometry.walk(index, axes, 3)
     return Launch(index, source_of("products.cu"), "integer_product", *for_threads(math.prod(out[1])), "PPP", *fixed)
 

@@ -13,6 +13,7 @@ from rushlight.cuda.context import MOST_ARGUMENT_BYTES, Gpu, gpu_at, thread
 from rushlight.cuda.status import STREAM, call, fail
 from rushlight.cuda.transfers import upload_bytes
 from rushlight.toolchain.code_cache import cached
+from rushlight.toolchain.loops import ceil_div
 
 FOLDER = Path(__file__).parent / "kernels"
 MOST_THREADS = 256  # `kMostThreads` in kernels/types.cuh
@@ -122,10 +123,6 @@ class Launch:
         (status,) = driver.cuLaunchKernel(*self._shape, thread.parameters, 0)
         if status:
             fail("cuLaunchKernel", status)
-
-
-def ceil_div(count: int, each: int) -> int:
-    return -(-count // each)
 
 
 def power_of_two(count: int, most: int) -> int:

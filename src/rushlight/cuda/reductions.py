@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from rushlight import _core
 from rushlight.cuda import geometry
-from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Axis, Form, by_geometry
-from rushlight.cuda.programs import MOST_THREADS, Launch, ceil_div, for_teams, power_of_two
+from rushlight.cuda.geometry import CODES, COMPUTE_TYPES, Form, by_geometry
+from rushlight.cuda.programs import MOST_THREADS, Launch, for_teams, power_of_two
 from rushlight.cuda.sources import Unit, reduction_unit
 from rushlight.declare import DType, Tensor
 from rushlight.declare.declaration import Declaration
+from rushlight.toolchain.loops import Axis, ceil_div, in_memory_order
 
 _TOTAL_BYTES = 16  # the largest that a total can be
 _BUSY_THREADS = 1 << 18  # about what a large GPU holds at once
@@ -40,8 +41,8 @@ def _launch(index: int, unit: Unit, kept: list[Axis], folded: list[Axis], team: 
 def _plan(declaration: Declaration, dtype: DType, index: int, out: Form, input: Form) -> _Plan:
     unit = reduction_unit(declaration.function.__module__, declaration.name, COMPUTE_TYPES[dtype].name)
     axes = list(zip(input[1], geometry.byte_strides(input), geometry.byte_strides(out), out[1], strict=True))
-    kept = geometry.in_memory_order([axis[:3] for axis in axes if axis[3] != 1])
-    folded = geometry.in_memory_order([axis[:2] for axis in axes if axis[3] == 1])
+    kept = in_memory_order([axis[:3] for axis in axes if axis[3] != 1])
+    folded = in_memory_order([axis[:2] for axis in axes if axis[3] == 1])
     results, count = math.prod(out[1]), math.prod(axis[0] for axis in folded)
     team = _team_size(results, folded, not kept or not folded or folded[0][1] < kept[0][1])
     parts = min(geometry.quad_count(folded) // (team * _QUADS_WORTH_SPLITTING), _BUSY_THREADS // (results * team))

@@ -69,7 +69,7 @@ class check_sparse_tensor_invariants:
 
 def _refuse_pinning(pin_memory: bool | None) -> None:
     if pin_memory:
-        raise RuntimeError("pin_memory=True needs an accelerator, and none is available")
+        raise RuntimeError("a sparse tensor cannot be made with pin_memory=True")
 
 
 def _finish(tensor: Tensor, check_invariants: bool | None, requires_grad: bool, node: str) -> Tensor:

@@ -1,1 +1,1 @@
-"""Compiling code while a program runs: what extensions, `compile` and the CUDA device share."""
+"""Making kernels while a program runs: what extensions, `compile` and the CUDA device share."""
