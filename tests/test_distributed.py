@@ -84,6 +84,18 @@ def test_joining_times_out_if_a_rank_never_does(tmp_path):
     assert result.returncode != 0 and "Timeout" in result.stderr and "init_process_group" in result.stderr
 
 
+def test_accelerate_trains_on_the_ranks(tmp_path):
+    source = """
+        import accelerate, torch
+        accelerator = accelerate.Accelerator(cpu=True, kwargs_handlers=[accelerate.DistributedDataParallelKwargs()])
+        model = accelerator.prepare(torch.nn.Linear(1, 1))
+        accelerator.backward(model(torch.tensor([accelerator.process_index + 1.0])))
+        accelerator.print(accelerator.gather(model.module.weight.grad).tolist())
+    """
+    result = run(LAUNCH, tmp_path, source)
+    assert result.stdout == "[[1.5], [1.5]]\n", result.stderr
+
+
 def test_arguments_reach_the_program_and_the_cores_are_shared(tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     (tmp_path / "show.py").write_text("import sys, torch; sys.stdout.write(f'{sys.argv[1:], torch.get_num_threads()}')")
@@ -107,6 +119,7 @@ def test_a_program_that_spawns_its_ranks_is_given_a_command_that_works(tmp_path)
     assert result.returncode != 0 and "total" not in result.stdout
     assert "rushlight launch --nproc-per-node 2 program.py" in result.stderr
     assert run(LAUNCH, tmp_path, source).stdout.count("total 3") == 2
+    assert run([*LAUNCH[:-1], "1"], tmp_path, source.replace("2", "1")).stdout == "total 1\n"
 
 
 def test_ranks_that_another_launcher_started_do_not_train_alone(tmp_path):

@@ -18,6 +18,12 @@ ABSENT = {
         "distributed.tensor._utils": "compute_local_shape_and_global_offset",
         "distributed.tensor.placement_types": "_StridedShard",
     },
+    "ready-made communication hooks": {
+        "distributed.algorithms.ddp_comm_hooks.default_hooks": (
+            "allreduce_hook bf16_compress_hook bf16_compress_wrapper fp16_compress_hook fp16_compress_wrapper"
+        ),
+        "distributed.algorithms.ddp_comm_hooks.powerSGD_hook": "PowerSGDState batched_powerSGD_hook powerSGD_hook",
+    },
     "CUDA graphs": {"cuda": "CUDAGraph graph"},
     "streams of any accelerator": {"": "Event Stream"},
     "graph capture": {

@@ -6,6 +6,7 @@ import atexit
 import functools
 import importlib.util
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from datetime import timedelta
@@ -208,7 +209,7 @@ def _refuse_other_launchers(expected: int) -> None:
     if is_child and (expected > 1 or rank_variables(os.environ)):
         raise DistError(
             "init_process_group(): MPI must start the ranks, and this process came from multiprocessing. Run\n\n"
-            f"    rushlight launch --nproc-per-node {expected} {sys.argv[0]}\n\n"
+            f"    rushlight launch --nproc-per-node {expected} {shlex.join(sys.argv)}\n\n"
             "There, multiprocessing.spawn() runs its function as the rank that calls it. A program that makes "
             "Process objects itself should call its function instead, with int(os.environ['RANK'])"
         )
@@ -245,7 +246,7 @@ def init_process_group(
     if size not in (-1, job.size):
         raise DistError(
             f"init_process_group(): the world size is said to be {size}, but MPI has {job.size}. Start the ranks with"
-            f"\n\n    rushlight launch --nproc-per-node {size} {sys.argv[0]}\n\n"
+            f"\n\n    rushlight launch --nproc-per-node {size} {shlex.join(sys.argv)}\n\n"
             "or with the mpiexec of the MPI that mpi4py loads (for srun, see docs/distributed.md)"
         )
     if (said := rank if rank != -1 else int(told.get("RANK", job.rank))) != job.rank:

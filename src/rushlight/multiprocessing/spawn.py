@@ -105,7 +105,7 @@ def start_processes(
     If `rushlight launch` has started that many ranks, and they are yet to join, each makes its own call instead.
     """
     launched = "RUSHLIGHT_LAUNCHED" in os.environ and multiprocessing.parent_process() is None
-    is_all_ranks = launched and nprocs > 1 and os.environ.get("LOCAL_WORLD_SIZE") == str(nprocs)
+    is_all_ranks = launched and (nprocs > 1 or join) and os.environ.get("LOCAL_WORLD_SIZE") == str(nprocs)
     if is_all_ranks and not rushlight.distributed.is_initialized():  # a rank that has joined wants helpers
         fn(int(os.environ["LOCAL_RANK"]), *args)
         return None if join else ProcessContext([], [])
