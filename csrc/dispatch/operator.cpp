@@ -1,4 +1,4 @@
-// Reads the plan that `rushlight/declare/plan.py` makes of a declaration.
+// Reads the plan that `rushlight/declare/declaration.py` makes of a declaration.
 #include "dispatch/operator.h"
 
 #include "dispatch/dispatch.h"

@@ -234,7 +234,9 @@ def rebuild_wrapper(
 
 def rebuild_parameter(data: Tensor, requires_grad: bool, hooks: object) -> Tensor:
     """An `nn.Parameter` over `data`."""
-    return rushlight.nn.Parameter(data, requires_grad)
+    from rushlight.nn.parameter import Parameter
+
+    return Parameter(data, requires_grad)
 
 
 def rebuild_parameter_with_state(data: Tensor, requires_grad: bool, hooks: object, attributes: Any) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from contextvars import ContextVar
 from typing import Any
 
@@ -28,7 +27,9 @@ def backend_of(name: str) -> Any:
     if name not in backends:
         if name != "cuda":
             raise RuntimeError(f"no back end is loaded for the device '{name}'")
-        importlib.import_module("rushlight.cuda").load_backend()
+        from rushlight import cuda
+
+        cuda.load_backend()
     return backends[name]
 
 
@@ -94,7 +95,9 @@ def construct_device(cls: type, type: Any = None, index: int | None = None, *, d
     if isinstance(given, Device) and index is None:
         return given
     if isinstance(given, int) and not isinstance(given, bool):
-        if not importlib.import_module("rushlight.cuda").is_available():
+        from rushlight import cuda
+
+        if not cuda.is_available():
             raise RuntimeError(f"device(): the index {given} stands for an accelerator, and none is available")
         return construct_device(cls, "cuda", given)
     if not isinstance(given, str) or not isinstance(index, int | None):

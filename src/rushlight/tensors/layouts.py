@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -45,7 +44,8 @@ class _Layouts:
 
 def _sparse_method(name: str) -> Callable[..., Any]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        importlib.import_module("rushlight.sparse")
+        import rushlight.sparse  # noqa: F401
+
         return getattr(Tensor, name)(self, *args, **kwargs)
 
     method.__name__, method.__qualname__ = name, f"Tensor.{name}"

@@ -432,8 +432,10 @@ class Module:
 
     def compile(self, **options: Any) -> None:
         """Compile `forward` in place, with the options of `rushlight.compile`. Copies and pickles are not compiled."""
+        from rushlight import compiler
+
         state = self.__dict__
-        compiled = rushlight.compiler.compile(self.forward, **options)
+        compiled = compiler.compile(self.forward, **options)
         state.setdefault("_uncompiled", {"forward": state["forward"]} if "forward" in state else {})
         self.forward = compiled
 
