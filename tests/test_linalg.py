@@ -77,6 +77,28 @@ def test_a_singular_determinant_has_its_cofactors_as_gradient(factor):
     assert_same(matrices.grad, cofactors.conj().resolve_conj())
 
 
+@pytest.mark.parametrize("rank", [0, 1, 2, 3])
+@pytest.mark.parametrize("dtype", [rushlight.float64, rushlight.complex128])
+def test_higher_derivatives_of_a_determinant_are_those_of_its_polynomial(rank, dtype):
+    def derivatives(determinant):
+        found = [determinant(matrix)]
+        for direction in directions[: 3 if rank == 3 else 2]:
+            found += rushlight.autograd.grad((found[-1] * direction).real.sum(), matrix, create_graph=True)
+        return [each.detach().resolve_conj() for each in found]
+
+    rushlight.manual_seed(0)
+    left, right, *directions = rushlight.randn(5, 3, 3, dtype=dtype)
+    matrix = (left[:, :rank] @ right[:rank]).requires_grad_()
+    assert_same(derivatives(linalg.det), derivatives(lambda x: (x[0] * linalg.cross(x[1], x[2])).sum()))
+
+
+@pytest.mark.parametrize(("dtype", "terms", "error"), [(rushlight.float32, 8, 2e-5), (rushlight.float64, 16, 1e-13)])
+def test_least_squares_fits_when_ill_conditioned(dtype, terms, error):
+    points = rushlight.linspace(0, 1, 20, dtype=dtype)
+    powers = linalg.vander(points, N=terms)
+    assert (powers @ linalg.lstsq(powers, points.exp()).solution - points.exp()).abs().max() < error
+
+
 def test_condition_numbers_have_gradients():
     matrix = rushlight.tensor(MIXED[0], dtype=rushlight.float64, requires_grad=True)
     assert rushlight.autograd.gradcheck(lambda x: linalg.cond(x, "fro"), matrix)

@@ -52,13 +52,24 @@ void each_row(int64_t rows, int64_t width, bool threaded, Body body) {
                });
 }
 
+// Sorts distinct columns. Where they are many, it is quicker to strike each from `unused`, which has a set bit for
+// every column, and read them back in order. That leaves it as it was.
+void sort_columns(int64_t* first, int64_t* last, int64_t* unused, int64_t words) {
+  if (words > 16 * (last - first)) return std::sort(first, last);
+  for (const int64_t* column = first; column < last; ++column) unused[*column >> 6] &= ~(uint64_t(1) << (*column & 63));
+  for (int64_t word = 0; first < last && word < words; ++word)
+    for (uint64_t bits = ~std::exchange(unused[word], -1); bits; bits &= bits - 1)
+      *first++ = word * 64 + __builtin_ctzll(bits);
+}
+
 // Without `columns`, `bounds[row + 1]` gets the number of places in that row of the product. With them, `bounds` must
 // be the running totals of those, and `columns` gets the places, rising in each row.
 void product_places(Dense<int64_t> bounds, Dense<int64_t> columns, Indices left_bounds, Indices left_columns,
                     Indices right_bounds, Indices right_columns, int64_t width) {
   const Rows right{right_bounds, right_columns, width}, left{left_bounds, left_columns, right.count()};
   require(width >= 0 && bounds.numel() == left_bounds.numel(), "the operands disagree");
-  each_row(left.count(), width, true, [&](int64_t row, int64_t* last_seen) {
+  const int64_t words = width / 64 + 1;
+  each_row(left.count(), width + words, true, [&](int64_t row, int64_t* last_seen) {
     const int64_t first = columns ? bounds[row] : 0, last = columns ? bounds[row + 1] : width;
     require(!columns || (0 <= first && last <= columns.numel()), "the operands disagree");
     int64_t next = first;
@@ -72,7 +83,7 @@ void product_places(Dense<int64_t> bounds, Dense<int64_t> columns, Indices left_
     });
     if (!columns) return void(bounds[row + 1] = next);
     require(next == last, "the operands disagree");
-    std::sort(&columns[first], &columns[last]);
+    sort_columns(&columns[first], &columns[last], last_seen + width, words);
   });
 }
 RL_UNTYPED_KERNEL(product_places);

@@ -138,7 +138,9 @@ SOLVERS = [
             Call(T(2, 2, 4), T(2, 2)),
             Call(TALL, T(5, 1), driver="gels"),
             Call(DEFICIENT, T(3, 1, grad=False), driver="gelsd"),
+            Call(T(1, 4, 2), T(2, 4, 3)).only(DOUBLE),
         ],
+        covers=["nearest_solution"],
         raises=[Call(TALL, T(4, 2)), Call(TALL, T(5), driver="qr")],
         data_dependent=True,
     ),
@@ -239,7 +241,7 @@ FUNCTIONS = [
             name,
             [Call(regular(2, 3, 3)), Call(T(0, 0)).only(DOUBLE)],
             raises=NOT_SQUARE,
-            covers=["determinant", "adjugate", "log_determinant"],
+            covers=["determinant", "adjugate", "adjugate_change", "log_determinant"],
         )
         for name in ("linalg.det", "det", "logdet")
     ),

@@ -11,7 +11,7 @@ from typing import Any
 from rushlight._core import all_samples
 from rushlight.declare import DType, Tensor, broadcast_shapes, ops, output
 from rushlight.declare.errors import LinAlgError
-from rushlight.operators._host import in_numpy, store_array
+from rushlight.operators._host import fill_by_numpy
 
 
 def check_matrices(matrix: Tensor) -> None:
@@ -44,7 +44,7 @@ def check_system(matrix: Tensor, sides: Tensor, left: bool = True) -> None:
 def check_info(info: Tensor, problem: str) -> None:
     """Raises for the first matrix whose `info` is not zero. That number fills the braces of `problem`."""
     info = all_samples(info)
-    if not info.is_meta and info.any():
+    if not info.is_meta and (info.any() if info.ndim else info):
         position = int(info.flatten().nonzero()[0])
         where = f"(batch element {position}) " if info.ndim else ""
         raise LinAlgError(where + problem.format(int(info.flatten()[position])))
@@ -53,17 +53,16 @@ def check_info(info: Tensor, problem: str) -> None:
 def on_host(routine: Callable[..., Any], inputs: Sequence[Tensor], *results: tuple[Sequence[int], DType]) -> Any:
     """Tensors from `routine(numpy, *arrays)`. Each result is given as its shape after the batch's, and its dtype."""
     first = inputs[0]
-    outs = tuple(output((*first.shape[:-2], *shape), dtype, first) for shape, dtype in results)
-    if not first.is_meta and any(out.numel() for out in outs):
+    batch = first.shape[:-2]
+    outs = tuple([output((*batch, *shape), dtype, first) for shape, dtype in results])
+    try:
+        fill_by_numpy("LAPACK", outs, routine, inputs)
+    except ValueError as error:
         import numpy
 
-        try:
-            with in_numpy("LAPACK", first), numpy.errstate(all="ignore"):
-                arrays = routine(numpy, *(tensor.numpy(force=True) for tensor in inputs))
-                for out, array in zip(outs, arrays if len(outs) > 1 else [arrays], strict=True):
-                    store_array(out, array)
-        except numpy.linalg.LinAlgError as error:
-            raise LinAlgError(f"LAPACK failed on this matrix: {error}") from None
+        if not isinstance(error, numpy.linalg.LinAlgError):
+            raise
+        raise LinAlgError(f"LAPACK failed on this matrix: {error}") from None
     return outs if len(outs) > 1 else outs[0]
 
 
@@ -90,10 +89,11 @@ def in_one_batch(matrix: Tensor, sides: Tensor) -> tuple[Tensor, Tensor, Callabl
     shared = [dim for dim, size in enumerate(own) if size == 1]
     ends, kept = list(range(-len(shared), 0)), [size for size in own if size != 1]
     moved = sides.expand(*batch, -1, -1).movedim(shared, ends)
+    solved_shape = (*kept, matrix.shape[-1], *moved.shape[len(kept) + 1 :])
     return (
         matrix.reshape(*kept, *matrix.shape[-2:]),
         moved.flatten(len(kept) + 1),
-        lambda solution: solution.reshape(moved.shape).movedim(ends, shared).contiguous(),
+        lambda solution: solution.reshape(solved_shape).movedim(ends, shared).contiguous(),
     )
 
 

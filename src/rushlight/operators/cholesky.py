@@ -19,7 +19,7 @@ def _factor_or_none(numpy: Any, matrices: Any) -> Any:
 
 def _factor_each(numpy: Any, matrices: Any) -> tuple[Any, Any]:
     if (factors := _factor_or_none(numpy, matrices)) is not None:
-        return factors, numpy.zeros(matrices.shape[:-2])
+        return factors, numpy.zeros(matrices.shape[:-2], "int32")
     if matrices.ndim > 2:
         factors, infos = zip(*(_factor_each(numpy, matrix) for matrix in matrices), strict=True)
         return numpy.stack(factors), numpy.stack(infos)

@@ -16,31 +16,29 @@ from rushlight.declare import (
     primitive,
     wrap_dim,
 )
-from rushlight.operators._host import in_numpy, store_array
+from rushlight.operators._host import fill_by_numpy
 
 
 def _by_numpy(name: str, input: Tensor, dim: int, count: int, length: int, scale: float) -> Tensor:
     """`scale` times NumPy's transform of `count` points, whose result has `length` elements along `dim`."""
-    import numpy
-
-    shape = (*input.shape[:dim], length, *input.shape[dim + 1 :])
-    out = output(shape, input.dtype.to_real() if name == "irfft" else input.dtype.to_complex(), input)
-    if out.numel() and not out.is_meta:
-        # Unless NumPy divides by the count, it works in double precision, which takes over twice as long.
-        divides = input.dtype.to_real() is float32
-        norm = "backward" if name.startswith("i") == divides else "forward"
-        with numpy.errstate(all="ignore"), in_numpy(name, input):
-            store_array(out, getattr(numpy.fft, name)(input.numpy(force=True), count, dim, norm))
-        if (factor := scale * count if divides else scale) != 1:
-            (ops.view_as_real(out) if out.is_complex() else out).mul_(factor)
+    shape = list(input.shape)
+    shape[dim], real = length, input.dtype.to_real()
+    out = output(shape, real if name == "irfft" else real.to_complex(), input)
+    # Unless NumPy divides by the count, it works in double precision, which takes over twice as long.
+    divides = real is float32
+    norm = "backward" if name.startswith("i") == divides else "forward"
+    fill_by_numpy(name, [out], lambda numpy, signal: getattr(numpy.fft, name)(signal, count, dim, norm), [input])
+    if (factor := scale * count if divides else scale) != 1:
+        (ops.view_as_real(out) if out.is_complex() else out).mul_(factor)
     return out
 
 
 def _resized(input: Tensor, dim: int, length: int) -> Tensor:
     """Cut short, or followed by zeros."""
-    if length <= input.shape[dim]:
-        return input.narrow(dim, 0, length)
-    return ops.pad(input, (0, 0) * (input.ndim - 1 - dim) + (0, length - input.shape[dim]))
+    missing = length - input.size(dim)
+    if missing > 0:
+        return ops.pad(input, (0, 0) * (input.ndim - 1 - dim) + (0, missing))
+    return input.narrow(dim, 0, length) if missing else input
 
 
 @primitive(forms="", grads={"input": lambda grad, dim, inverse, scale: ops.dft(grad, dim, not inverse, scale)})
@@ -79,15 +77,18 @@ def _plan(input: Tensor, sizes: Ints | None, dims: Ints | None, to_real: bool = 
             raise RuntimeError(f"expected at most {input.ndim} sizes, got {len(dims)}")
     if dims and not input.ndim:
         raise IndexError("a tensor with no dimensions cannot be transformed")
-    wrapped = [wrap_dim(dim, input.ndim) for dim in dims]
-    if len(set(wrapped)) < len(wrapped) or (sizes is not None and len(sizes) != len(dims)):
-        raise RuntimeError(f"expected distinct dimensions, with a size for each, got {dims} and {sizes}")
-    usual = {dim: 2 * (input.shape[dim] - 1) if to_real and dim == wrapped[-1] else input.shape[dim] for dim in wrapped}
-    plan = {
-        dim: usual[dim] if size == -1 else size for dim, size in zip(wrapped, sizes or [-1] * len(dims), strict=True)
-    }
-    if min(plan.values(), default=1) < 1:
-        raise RuntimeError(f"expected at least one point along each dimension, got {list(plan.values())}")
+    if sizes is not None and len(sizes) != len(dims):
+        raise RuntimeError(f"expected a size for each dimension, got {sizes} for {dims}")
+    plan, shape = {}, input.shape
+    for position, dim in enumerate(dims):
+        dim, count = wrap_dim(dim, len(shape)), sizes[position] if sizes else -1
+        if dim in plan:
+            raise RuntimeError(f"expected distinct dimensions, got {dims}")
+        if count == -1:
+            count = 2 * (shape[dim] - 1) if to_real and position == len(dims) - 1 else shape[dim]
+        if count < 1:
+            raise RuntimeError(f"expected at least one point along each dimension, got {count}")
+        plan[dim] = count
     return plan
 
 

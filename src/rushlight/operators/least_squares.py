@@ -6,7 +6,7 @@ import math
 from typing import Literal
 
 from rushlight.declare import Operand, Tensor, composite, float64, int64, ops, primitive
-from rushlight.operators._lapack import check_info, check_matrices, check_square
+from rushlight.operators._lapack import check_info, check_matrices, check_square, in_one_batch
 
 
 def _epsilon(matrix: Tensor) -> float:
@@ -50,26 +50,48 @@ def linalg_matrix_rank(
     return _significant(sizes, *tolerances).sum(-1)
 
 
-def _pseudo_inverse_grad(grad: Tensor, matrix: Tensor, inverse: Tensor) -> Tensor:
+def _pseudo_inverse_grad(grad: Tensor, matrix: Tensor, result: Tensor) -> Tensor:
     """The derivative at constant rank (Golub and Pereyra, 1973), with no square as large as the longer side."""
     if matrix.shape[-2] > matrix.shape[-1]:
-        return _pseudo_inverse_grad(grad.mH, matrix.mH, inverse.mH).mH
-    pull = inverse.mH @ grad
-    beyond_columns = pull.mH - matrix @ inverse @ pull.mH
-    beyond_rows = grad.mH - grad.mH @ inverse @ matrix
-    return (beyond_columns - pull) @ inverse.mH + inverse.mH @ inverse @ beyond_rows
+        return _pseudo_inverse_grad(grad.mH, matrix.mH, result.mH).mH
+    pull = result.mH @ grad
+    beyond_columns = pull.mH - matrix @ result @ pull.mH
+    beyond_rows = grad.mH - grad.mH @ result @ matrix
+    return (beyond_columns - pull) @ result.mH + result.mH @ result @ beyond_rows
 
 
-@primitive(forms="", returns=("inverse", "rank", "values"), grads={"matrix": _pseudo_inverse_grad})
-def pseudo_inverse(matrix: Tensor, atol: Tensor, rtol: Tensor, hermitian: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """The pseudo-inverse, the rank, and the singular values or, if `hermitian`, the eigenvalues."""
+def _inverse_factors(
+    matrix: Tensor, atol: Tensor, rtol: Tensor, hermitian: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Two matrices whose product is the pseudo-inverse, the rank, and the singular values or the eigenvalues."""
     if hermitian:
         values, left = ops.hermitian_eigenpairs(matrix, "L")
         right = left.mH
     else:
         left, values, right = ops.thin_svd(matrix)
     counts = _significant(values.abs(), atol, rtol)
-    return (right.mH * ops.where(counts, 1 / values, 0).unsqueeze(-2)) @ left.mH, counts.sum(-1), values
+    return right.mH * ops.where(counts, 1 / values, 0).unsqueeze(-2), left.mH, counts.sum(-1), values
+
+
+@primitive(forms="", grads={"matrix": _pseudo_inverse_grad})
+def pseudo_inverse(matrix: Tensor, atol: Tensor, rtol: Tensor, hermitian: bool) -> Tensor:
+    """The inverse along the directions whose singular values are significant."""
+    outer, inner, _, _ = _inverse_factors(matrix, atol, rtol, hermitian)
+    return outer @ inner
+
+
+def _nearest_solution_grads(
+    grad: Tensor, matrix: Tensor, sides: Tensor, atol: Tensor, rtol: Tensor, needs: tuple[bool, bool]
+) -> tuple[Tensor | None, Tensor]:
+    inverse = pseudo_inverse(matrix, atol, rtol, False)
+    return _pseudo_inverse_grad(grad @ sides.mH, matrix, inverse) if needs[0] else None, inverse.mH @ grad
+
+
+@primitive(forms="", returns=("solution", "rank", "values"), grads={("matrix", "sides"): _nearest_solution_grads})
+def nearest_solution(matrix: Tensor, sides: Tensor, atol: Tensor, rtol: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The pseudo-inverse times `sides`, a factor at a time: once multiplied out, its rounding would spoil the fit."""
+    outer, inner, rank, values = _inverse_factors(matrix, atol, rtol, False)
+    return outer @ (inner @ sides), rank, values
 
 
 @composite(
@@ -86,7 +108,7 @@ def linalg_pinv(
     """The Moore-Penrose inverse. Singular values up to `atol`, or `rtol` (or `rcond`) of the largest, count as zero."""
     if rcond is not None and (atol is not None or rtol is not None):
         raise TypeError("expected either rcond, or atol and rtol, got both")
-    return pseudo_inverse(input, *_tolerances(input, atol, rtol if rcond is None else rcond, hermitian), hermitian)[0]
+    return pseudo_inverse(input, *_tolerances(input, atol, rtol if rcond is None else rcond, hermitian), hermitian)
 
 
 @composite(autocast="float32")
@@ -116,8 +138,10 @@ def linalg_lstsq(
         rcond = math.ulp(1.0)
     elif rcond is not None and rcond < 0:
         rcond = _epsilon(input)
-    inverse, rank, values = pseudo_inverse(input, *_tolerances(input, None, rcond, False), False)
-    solution = inverse @ sides
+    matrix, all_sides, restore = in_one_batch(input, sides)
+    solution, rank, values = nearest_solution(matrix, all_sides, *_tolerances(matrix, None, rcond, False))
+    batch = input.shape[:-2]
+    solution, rank, values = restore(solution), rank.view(batch), values.view(*batch, min(rows, columns))
     if driver == "gels":
         check_info(min(rows, columns) - rank, "the driver gels needs full rank, which the matrix lacks by {}")
     residuals = solution.flatten()[:0].abs()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight.declare import Ints, Tensor, composite, int32, kernels, ops, output, primitive
-from rushlight.operators._lapack import check_info, check_square, check_system, identity, in_one_batch, on_host
+from rushlight.operators._lapack import check_info, check_square, check_system, in_one_batch, on_host
 
 # Up to this size a triangle goes to the kernel; beyond it, matrix products are faster.
 _KERNEL_SIZE = 32
@@ -78,13 +78,15 @@ def triangular_solve(
     return solution, A.expand(*solution.shape[:-2], -1, -1).clone()
 
 
-def _solve_each(numpy: Any, matrices: Any, sides: Any) -> tuple[Any, Any]:
+def _solve_each(numpy: Any, matrices: Any, *sides: Any) -> tuple[Any, Any]:
+    """Without sides, the inverses."""
+    solve = numpy.linalg.solve if sides else numpy.linalg.inv
     try:
-        return numpy.linalg.solve(matrices, sides), 0
+        return solve(matrices, *sides), 0
     except numpy.linalg.LinAlgError:
         singular = numpy.linalg.slogdet(matrices)[0] == 0
     spoilt = singular[..., None, None]
-    solution = numpy.linalg.solve(numpy.where(spoilt, numpy.eye(matrices.shape[-1]), matrices), sides)
+    solution = solve(numpy.where(spoilt, numpy.eye(matrices.shape[-1]), matrices), *sides)
     # NumPy keeps the position of the zero pivot to itself. It is the first column in the span of those before it.
     distances = abs(numpy.linalg.qr(matrices, "r").diagonal(0, -2, -1))
     rounding = distances.max(-1, keepdims=True) * matrices.shape[-1] * math.ulp(1.0)
@@ -131,7 +133,7 @@ def linalg_solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 )
 def inversion(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """`elimination` for the identity, with a derivative that needs no second one."""
-    return elimination(matrix, identity(matrix, matrix.shape[-1]).expand_as(matrix))
+    return on_host(_solve_each, [matrix], (matrix.shape[-2:], matrix.dtype), ((), int32))
 
 
 @composite(forms="linalg out", returns=("inverse", "info"), autocast="float32", aten_out=".inverse")

@@ -74,28 +74,42 @@ def _times_strided(matrix: Tensor, other: Tensor, dim: int) -> Tensor:
     return product.view(*batch, height, width) if batch else product
 
 
-def _without_gaps(*axes: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-    """The coordinates that a dimension uses, and the axes in terms of those, so that its size costs nothing."""
+def _without_gaps(size: int, *axes: Tensor) -> tuple[Tensor | None, int, Sequence[Tensor]]:
+    """The coordinates that a dimension uses, their number, and the axes in terms of them, so its size costs nothing.
+
+    One that is not much longer than the axes is left whole, which saves a sort; then the first result is None.
+    """
+    counts = [len(axis) for axis in axes]
+    if size <= 4 * sum(counts):
+        return None, size, axes
     used, ranks = ops.cat(axes).unique(return_inverse=True)
-    return used, ranks.split([len(axis) for axis in axes])
+    return used, len(used), ranks.split(counts)
+
+
+def _with_gaps(used: Tensor | None, axis: Tensor) -> Tensor:
+    return axis if used is None else used.index_select(0, axis)
 
 
 def _times_sparse(left: Tensor, right: Tensor) -> Tensor:
     _check_factors(left, right, (2, 2))
     (first, first_values), (second, second_values) = merged(left), merged(right)
-    used_rows, (rows,) = _without_gaps(first.axes()[0])
-    used_inner, inner = _without_gaps(first.axes()[1], second.axes()[0])
-    used_columns, (columns,) = _without_gaps(second.axes()[1])
-    a, b = grouped(rows, inner[0], len(used_rows)), grouped(inner[1], columns, len(used_inner))
-    factors, width = (a.bounds, a.columns, b.bounds, b.columns), len(used_columns)
+    sizes = left.shape[0], right.shape[1]
+    used_rows, height, (rows,) = _without_gaps(sizes[0], first.axes()[0])
+    _, depth, inner = _without_gaps(left.shape[1], first.axes()[1], second.axes()[0])
+    used_columns, width, (columns,) = _without_gaps(sizes[1], second.axes()[1])
+    a, b = grouped(rows, inner[0], height), grouped(inner[1], columns, depth)
+    # The derivatives keep these, and a caller may write to a factor's own indices before they are worked out.
+    factors = a.bounds, a.columns.clone(), b.bounds, b.columns.clone()
     bounds, columns = ops.product_places(factors, width)
     places = (*factors, bounds, columns)
     values = ops.product_values(a.arranged(first_values), b.arranged(second_values), places, width, 2)
-    axes = used_rows.index_select(0, rows_of(bounds, len(columns))), used_columns.index_select(0, columns)
-    sizes = left.shape[0], right.shape[1]
+    columns, dtype = _with_gaps(used_columns, columns), first.indices.dtype
+    if left.layout is not sparse_coo and used_rows is None:
+        return put_together(Compressed("sparse_csr", sizes, bounds.to(dtype), columns.to(dtype)).in_order(), values)
+    axes = _with_gaps(used_rows, rows_of(bounds, len(columns))), columns
     if left.layout is sparse_coo:
         return from_axes(sizes, axes, values, coalesced=True)
-    return put_together(Compressed.of("sparse_csr", sizes, axes, len(values), first.indices.dtype), values)
+    return put_together(Compressed.of("sparse_csr", sizes, axes, len(values), dtype), values)
 
 
 @cell("matmul")

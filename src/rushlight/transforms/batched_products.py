@@ -135,6 +135,7 @@ def _attention(level: Batch, call: Call, *args: Any) -> Any:
     "distances euclidean_distances substitution elimination inversion cholesky_factor cholesky_solution lu_factors "
     "row_order ldl_factors ldl_solution adjugate determinant log_determinant hermitian_eigenpairs "
     "hermitian_eigenvalues eigenpairs qr_factors qr_reflections thin_svd singular_values pseudo_inverse "
+    "nearest_solution adjugate_change "
     "matrix_exponential quantile_slopes"
 )
 def _matrices(level: Batch, call: Call, *args: Any) -> Any:
