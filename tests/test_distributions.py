@@ -4,6 +4,8 @@ import copy
 import itertools
 import math
 import pickle
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -310,6 +312,13 @@ def test_a_subclass_written_for_pytorch():
         return made.mean + made.expand((4, 2, 3)).mean
 
     assert_like_pytorch(observe)
+
+
+def test_expansion_while_standing_in_for_pytorch():
+    program = (
+        "from torch.distributions import *; print(*Independent(LogNormal(0, 1).expand([3]), 1).expand([2]).mean.shape)"
+    )
+    assert subprocess.check_output([sys.executable, "-m", "rushlight", "-c", program], text=True) == "2 3\n"
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,9 @@ from rushlight._core import all_samples
 from rushlight.distributions import constraints
 from rushlight.distributions.utils import lazy_property
 
+# While we stand in for PyTorch, our classes give the second as their module.
+_PACKAGES = ("rushlight.distributions.", "torch.distributions.")
+
 
 def _unknown(fact: str) -> Any:
     def refuse(self: Distribution) -> None:
@@ -61,7 +64,7 @@ class Distribution:
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
         """The same distribution for a larger batch, without copies. A subclass may hand in an instance to be filled."""
-        ours = next(base for base in type(self).__mro__ if base.__module__.startswith(__name__.rpartition(".")[0]))
+        ours = next(base for base in type(self).__mro__ if base.__module__.startswith(_PACKAGES))
         new = self._get_checked_instance(ours, _instance)
         batch, ndim = Size(batch_shape), len(self.batch_shape)
         new._batch_shape = batch
