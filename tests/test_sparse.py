@@ -219,6 +219,20 @@ def test_products_at_any_size(rows, columns, width, count, code):
         assert sampled.values().tolist() == (matrix @ other @ other.T)[tuple(sampled.indices().numpy())].tolist()
 
 
+@pytest.mark.parametrize("count", [40, 60, 900])
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+def test_a_product_of_sparse_matrices_has_its_places_in_order(count, layout):
+    """Rows are sorted in three ways, according to their share of the columns."""
+    random = np.random.default_rng(0)
+    rows = np.append(random.integers(0, 3, count), np.full(20_000, 3))
+    right = scipy.sparse.coo_array((np.ones(len(rows)), (rows, random.integers(0, 70_000, len(rows)))), (4, 70_000))
+    left = scipy.sparse.coo_array([[1.0, 2, 3, 0], [0, 0, 0, 0], [4, 5, 6, 0]])
+    ours = rushlight.mm(*(rushlight.sparse.from_scipy(factor.asformat(layout)) for factor in (left, right)))
+    expected = (left @ right).tocsr().sorted_indices()
+    assert (ours.indices()[1] if layout == "coo" else ours.col_indices()).tolist() == expected.indices.tolist()
+    assert ours.values().tolist() == expected.data.tolist()
+
+
 @pytest.mark.parametrize("watched", [True, False])
 def test_values_that_share_a_place_each_get_its_whole_gradient(watched):
     values, scale = rushlight.ones(3, requires_grad=True), rushlight.tensor([2.0, 3.0])

@@ -52,10 +52,21 @@ void each_row(int64_t rows, int64_t width, bool threaded, Body body) {
                });
 }
 
-// Sorts distinct columns. Where they are many, it is quicker to strike each from `unused`, which has a set bit for
-// every column, and read them back in order. That leaves it as it was.
+// Sorts distinct columns, where it can without the branches of a general sort, which are mostly mispredicted. Each of a
+// few goes after those that are less. Many are struck from `unused`, which has a set bit for every column, and read
+// back in order, which leaves it as it was.
 void sort_columns(int64_t* first, int64_t* last, int64_t* unused, int64_t words) {
-  if (words > 16 * (last - first)) return std::sort(first, last);
+  const int64_t count = last - first;
+  if (int64_t few[48]; count <= std::ssize(few)) {
+    std::copy(first, last, few);
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t less = 0;
+      for (int64_t j = 0; j < count; ++j) less += few[j] < few[i];
+      first[less] = few[i];
+    }
+    return;
+  }
+  if (words > 16 * count) return std::sort(first, last);
   for (const int64_t* column = first; column < last; ++column) unused[*column >> 6] &= ~(uint64_t(1) << (*column & 63));
   for (int64_t word = 0; first < last && word < words; ++word)
     for (uint64_t bits = ~std::exchange(unused[word], -1); bits; bits &= bits - 1)

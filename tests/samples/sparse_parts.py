@@ -1,16 +1,17 @@
+from rushlight.declare import ops
 from tests.sampling import NUMBERS, Call, Samples, T, index
 
 
 def row_products(library, left, right, left_rows, right_rows):
     if library.__name__ == "torch":
         return (left[left_rows] * right[right_rows]).sum(1, dtype=left.dtype)
-    return library.ops.rushlight.row_products(left, right, left_rows, right_rows)
+    return ops.row_products(left, right, left_rows, right_rows)
 
 
 def sparse_product(library, values, matrix, rows, columns, height):
     if library.__name__ == "torch":
         return matrix.new_zeros(height, matrix.shape[1]).index_add(0, rows, values.unsqueeze(1) * matrix[columns])
-    return library.ops.rushlight.sparse_product(values, matrix, rows, columns, height)
+    return ops.sparse_product(values, matrix, rows, columns, height)
 
 
 def extreme_terms(library, values, matrix, columns, largest):
@@ -19,13 +20,13 @@ def extreme_terms(library, values, matrix, columns, largest):
         terms, chosen = values.unsqueeze(1) * matrix[columns], columns.new_full((3, matrix.shape[1]), len(values))
         chosen[1] = terms.argmax(0) if largest else terms.argmin(0)
         return chosen
-    return library.ops.rushlight.extreme_terms(values, matrix, library.ones_like(columns), columns, 3, largest)
+    return ops.extreme_terms(values, matrix, library.ones_like(columns), columns, 3, largest)
 
 
 def group_by_key(library, keys, groups):
     if library.__name__ == "torch":
         return keys.argsort(stable=True), (keys < library.arange(groups + 1).unsqueeze(1)).sum(1)
-    return library.ops.rushlight.group_by_key(keys, groups)
+    return ops.group_by_key(keys, groups)
 
 
 def compressed_product(library, left, right, *factors):
@@ -35,8 +36,8 @@ def compressed_product(library, left, right, *factors):
         )
         product = product.to_sparse_csr()
         return product.crow_indices().clone(), product.col_indices().clone(), product.values().clone()
-    places = library.ops.rushlight.product_places(factors, 4)
-    return *places, library.ops.rushlight.product_values(left, right, (*factors, *places), 4, 2)
+    places = ops.product_places(factors, 4)
+    return *places, ops.product_values(left, right, (*factors, *places), 4, 2)
 
 
 def fixed(*values):
