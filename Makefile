@@ -15,7 +15,7 @@ demo: build
 # The libraries and stubs are put beside the Python source, so that editing Python needs no rebuild.
 # It is byte-compiled as pip would do it, since an environment may forbid writing bytecode on import.
 build: .venv/has-tools
-	@test -f build/release/build.ninja || $(CMAKE) -S . -B build/release
+	@test -f build/release/build.ninja || $(CMAKE) -S . -B build/release $${CMAKE_OPTIONS:-}
 	cmake --build build/release
 	@cmake --install build/release --prefix src > /dev/null
 	@$(BIN)/python -m compileall -q src
@@ -33,6 +33,9 @@ bench: build .venv/has-clients
 	$(BIN)/python benchmarks/page_faults.py
 	$(BIN)/python benchmarks/sizes.py --chart docs/add.svg
 	$(BIN)/python benchmarks/profiling.py
+	$(BIN)/python benchmarks/sparse.py
+	$(BIN)/python benchmarks/transforms.py
+	$(BIN)/python benchmarks/distributed.py
 
 # The CUDA tests on a real GPU, instead of the stand-in, and then a benchmark beside PyTorch.
 gpu: build .venv/has-cuda

@@ -61,7 +61,7 @@ def test_a_missing_kernel_names_its_cell_and_the_filled_ones():
 
 
 def test_python_can_fill_a_cell(monkeypatch):
-    monkeypatch.setattr(kernel_table, "_python_cells", {})
+    monkeypatch.setattr(kernel_table, "python_cells", {})
     kernel_table.register_cell("silu", lambda out, x: out.copy_(x.clamp(min=0)), dtype=rushlight.int64)
     assert rushlight.nn.functional.silu(rushlight.tensor([-9, 9])).tolist() == [0, 9]
     with pytest.raises(NotImplementedError, match=r"float64.*, int64$"):

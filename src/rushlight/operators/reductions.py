@@ -106,7 +106,7 @@ def prod_grad(grad: Tensor, input: Tensor, dim: Ints | None, keepdim: bool) -> T
     """Each element gets the product of the others."""
     if not input.numel():
         return ops.zeros_like(input)
-    return unfolded(grad, dim, keepdim, input.ndim) * products_of_others(input.to(grad.dtype), dim).conj()
+    return unfolded(grad, dim, keepdim, input.ndim) * ops.products_of_others(input.to(grad.dtype), dim).conj()
 
 
 def _prod_as_schema_call(

@@ -77,7 +77,7 @@ class _Orthogonal(Module):
 
     def forward(self, X: Tensor) -> Tensor:
         # Autocast would leave the columns orthogonal to only two or three digits.
-        with rushlight.autocast("cpu", enabled=False):
+        with rushlight.autocast("cuda" if X.is_cuda else "cpu", enabled=False):
             columns = MAPS[self.orthogonal_map](self._turned(X))
             return self._turned(self.base @ columns if hasattr(self, "base") else columns)
 
