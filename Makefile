@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. Only test, bench and sanitize install PyTorch.
+# Each target sets up what it needs in .venv. Those that compare with PyTorch install it; demo, build and lint do not.
 PYTHON ?= python3
 SEED ?= 1
 BIN := $(CURDIR)/.venv/bin

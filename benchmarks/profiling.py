@@ -8,6 +8,7 @@ profiler's table happens afterwards, and is timed apart.
 
 import argparse
 import contextlib
+import gc
 import runpy
 import statistics
 import time
@@ -26,6 +27,7 @@ OBSERVERS = {
     "profile()": profile,
     "with shapes, memory and FLOPs": lambda: profile(record_shapes=True, profile_memory=True, with_flops=True),
     "with stacks too": lambda: profile(record_shapes=True, profile_memory=True, with_flops=True, with_stack=True),
+    "with modules alone": lambda: profile(with_modules=True),
     "explain()": rushlight.explain,
 }
 
@@ -61,6 +63,8 @@ def main():
             if isinstance(observed, profile):
                 observed.key_averages().table()
                 tables[name].append(time.perf_counter() - ended)
+            del observed  # or the next observer would pay for freeing this one's events
+            gc.collect()
     print(f"{processor()}, {rushlight.get_num_threads()} threads; medians of {rounds} rounds, for one step")
     for name, seconds in times.items():
         added = statistics.median(own / plain for own, plain in zip(seconds, times["nothing"], strict=True)) - 1

@@ -10,6 +10,7 @@ import sys
 import threading
 import weakref
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -179,6 +180,35 @@ def test_what_a_hook_packs_is_not_counted_as_saved():
 
 
 @pytest.mark.core
+def test_a_saved_sparse_or_wrapper_tensor_has_the_bytes_of_its_parts():
+    class Pair(Tensor):
+        __slots__ = ("first",)
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            raise NotImplementedError
+
+    class Keep(rushlight.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            pair = Tensor._make_wrapper_subclass(Pair, (1000,))
+            pair.first, pair.others = rushlight.ones(100), {"second": [rushlight.ones(50)], "itself": pair}
+            ctx.save_for_backward(x, rushlight.ones(20).diag().to_sparse(), pair)
+            return x.clone()
+
+    explanation = explain(lambda x: (Keep.apply(x), rushlight.ones(1000)), rushlight.ones(3, requires_grad=True))
+    wrapped, sparse = 4 * 150, 20 * (4 + 2 * 8)
+    assert [total.saved.nbytes for total in explanation.saved] == [wrapped, sparse, 12]
+    assert "float32[1000] (600 B in its parts)" in explanation.summary()
+    assert explanation.digest.ledger.run.peak.by_role[ROLES.index("saved for backward")] == wrapped + sparse
+
+
+def test_a_report_is_written_when_the_programs_name_is_not_unicode(tmp_path):
+    explain(exec, compile("rushlight.ones(1)", "caf\udce9.py", "exec"), globals()).save(tmp_path / "report.html")
+    assert "caf\\udce9.py:1" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.core
 def test_an_error_leaves_the_explanation_whole():
     with pytest.raises(RuntimeError, match="view"), explain() as explanation:
         rushlight.ones(2, 3).t().view(6)
@@ -275,9 +305,25 @@ def test_the_journal_does_not_grow_while_no_calls_are_made():
         worker.start()
         worker.join()
         from_the_worker = len(_core.take_journal())
-        for _ in range(5000):
-            rushlight.frombuffer(bytearray(4), dtype=rushlight.uint8)
-        assert from_the_worker < 100 and len(_core.take_journal()) <= 4 * 2000
+    assert from_the_worker < 100
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda storage, size: rushlight.frombuffer(bytearray(4), dtype=rushlight.uint8),
+        lambda storage, size: rushlight.UntypedStorage(size),
+        lambda storage, size: rushlight.from_dlpack(numpy.ones(size)),
+        lambda storage, size: storage.resize_(size),
+    ],
+)
+def test_the_journal_is_emptied_while_only_storages_are_made(make, monkeypatch):
+    monkeypatch.setattr("rushlight.observing.recording._BATCH", 10)
+    storage = rushlight.UntypedStorage(1)
+    with explain():
+        for size in range(300):
+            make(storage, size)
+        assert len(_core.take_journal()) < 100
 
 
 @pytest.mark.core

@@ -3,6 +3,7 @@
 import gzip
 import importlib
 import json
+import sys
 import threading
 import time
 
@@ -140,6 +141,42 @@ def test_stacks_and_traces(tmp_path):
     profiler.export_stacks(tmp_path / "stacks")
     stacks = dict(line.split(" ") for line in (tmp_path / "stacks").read_text().splitlines())
     assert any(stack.endswith("labelled;aten::tanh") for stack in stacks)
+
+
+@pytest.mark.core
+def test_stacks_alone_run_no_python_and_give_the_programs_lines():
+    def inner(x):
+        x.sin()
+        return nn.Tanh()(x)
+
+    x, ran, first = rushlight.ones(1), [], inner.__code__.co_firstlineno
+    with profile(with_stack=True, experimental_config=rushlight.profiler._ExperimentalConfig(verbose=True)) as profiler:
+        inner(x)
+        sys.setprofile(lambda frame, event, _: ran.append(event))
+        x.cos()
+        sys.setprofile(None)
+    sin, tanh, cos = (event.stack for event in profiler.events())
+    assert (sin[0], tanh[0]) == (f"{__file__}({first + 1}): inner", f"{__file__}({first + 2}): inner")
+    assert sin[1:] == tanh[1:] and sin[2:] == cos[1:] and "call" not in ran
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_recipes_do_works_as_in_pytorch():
+    def recipe(lib):
+        with lib.profiler.profile(schedule=lib.profiler.schedule(wait=0, warmup=2, active=1)) as cut_short:
+            cut_short.step()
+        with lib.autograd.profiler.emit_nvtx(enabled=False), lib.profiler.profile() as profiler:
+            list(lib.utils.data.DataLoader(range(4), batch_size=2))
+        assert profiler.key_averages().table(sort_by="self_xpu_time_total")
+        labels = [event.name for event in profiler.profiler.function_events if "#" in event.name]
+        return len(cut_short.key_averages()), labels
+
+    assert (
+        recipe(rushlight) == recipe(torch) == (0, ["enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"] * 3)
+    )
+    for refused in (rushlight.autograd.profiler.emit_nvtx, lambda: rushlight.profiler._ExperimentalConfig(other=True)):
+        with pytest.raises(NotImplementedError):
+            refused()
 
 
 def test_the_host_and_the_device_have_their_own_clocks(tmp_path):

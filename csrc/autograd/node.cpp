@@ -1,6 +1,9 @@
 #include "autograd/node.h"
 
+#include <structmember.h>
+
 #include <algorithm>
+#include <vector>
 
 #include "autograd/history.h"
 #include "core/freeing.h"
@@ -13,6 +16,38 @@ namespace {
 
 FreeList<Node, true> spare_nodes;
 uint64_t nodes_made = 0;
+
+// The tensor itself, or those that a layout keeps in its payload, or a wrapper in its attributes.
+[[gnu::cold]] std::vector<PyObject*> parts_with_bytes(Tensor* whole) {
+  constexpr size_t kMostVisits = 1000;
+  std::vector<PyObject*> waiting, parts;
+  std::unordered_set<PyObject*> seen;
+  const auto add = [&](PyObject* item) {
+    if (item && seen.size() < kMostVisits && seen.insert(item).second) waiting.push_back(item);
+  };
+  add(whole);
+  for (size_t at = 0; at < waiting.size(); ++at) {
+    PyObject *item = waiting[at], *entry;
+    if (PyTuple_Check(item) || PyList_Check(item)) {
+      for (Py_ssize_t i = 0; i < Py_SIZE(item); ++i) add(PySequence_Fast_ITEMS(item)[i]);
+    } else if (PyDict_Check(item)) {
+      for (Py_ssize_t position = 0; PyDict_Next(item, &position, nullptr, &entry);) add(entry);
+    } else if (is_tensor(item)) {
+      const Tensor* tensor = as_tensor(item);
+      while (tensor->inner) tensor = tensor->inner;
+      if (tensor->storage->size || !tensor->numel) {
+        parts.push_back(item);
+        continue;
+      }
+      add(tensor->storage->payload), add(tensor->dict);
+      for (PyTypeObject* type = Py_TYPE(tensor); type != tensor_type; type = type->tp_base)
+        for (PyMemberDef* slot = type->tp_members; slot && slot->name; ++slot)
+          if (slot->type == T_OBJECT_EX)
+            add(*reinterpret_cast<PyObject* const*>(reinterpret_cast<const char*>(tensor) + slot->offset));
+    }
+  }
+  return parts;
+}
 
 TensorRef zeros_for(const ResultInfo& result) {
   TensorRef zeros = empty(result.sizes, result.dtype, result.device);
@@ -156,8 +191,9 @@ void Node::save(int slot, PyObject* value) {
       if (const Ref producer = tensor->storage->producer)
         check_status(PyList_Append(attribute(producer, "savers"), own(PyWeakref_NewRef(this, nullptr))));
     }
-    journal::write(journal::kSave, journal::identity(this), slot, journal::Described{tensor},
-                   entry.kind == Saved::kPacked);
+    if (journal::Journal* open = journal::current(); open && open->describes)
+      open->write(journal::kSave, journal::identity(this), slot, journal::Described{tensor},
+                  entry.kind == Saved::kPacked, journal::AllDescribed{parts_with_bytes(tensor)});
   }
   saved[slot] = std::move(entry);
 }

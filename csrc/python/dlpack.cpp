@@ -1,5 +1,6 @@
 // DLPack capsules, in the layouts that the DLPack 1.0 standard fixes. `tensors/exchange.py` maps the dtypes and
 // devices.
+#include "core/journal.h"
 #include "python/binding.h"
 
 namespace rushlight {
@@ -111,6 +112,7 @@ void bind_dlpack(PyObject* module) {
     return versioned ? export_as<Versioned>(tensor, code, type, id) : export_as<Legacy>(tensor, code, type, id);
   };
   const auto import_dlpack = [](PyObject* capsule, PyObject* find_dtype, PyObject* find_device) {
+    journal::attend();  // a program may make any number of these without a call
     if (PyCapsule_IsValid(capsule, Versioned::kName)) return import_from<Versioned>(capsule, find_dtype, find_device);
     require(PyCapsule_IsValid(capsule, Legacy::kName), "expected a DLPack capsule that has not been used, got ",
             capsule);

@@ -72,7 +72,7 @@ void bind_storage(PyObject* module) {
                           "resizable", [](Storage* s) { return !s->lender && !s->pins; },
                           "Whether `resize_` can work now."),
                       method(
-                          "resize_", [](Storage* s, int64_t bytes) { return s->resize(bytes), s; },
+                          "resize_", [](Storage* s, int64_t bytes) { return journal::attend(), s->resize(bytes), s; },
                           "Changes the size."),
                       method("_move_to_buffer", [](Storage* s, PyObject* exporter) { move_to_buffer(s, exporter); })},
           .properties = {property("device", [](Storage* s) { return s->device; }),

@@ -13,6 +13,8 @@ __getattr__ = submodule_loader(
         "detect_anomaly": ".anomaly_mode",
         "set_detect_anomaly": ".anomaly_mode",
         "Variable": ".variable",
+        "ProfilerActivity": "rushlight.profiler",
+        "kineto_available": "rushlight.profiler",
         "DeviceType": "rushlight.profiler.events",
     },
 )

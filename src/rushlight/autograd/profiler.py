@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any, Self
 
@@ -9,7 +10,17 @@ from rushlight import profiler
 from rushlight.profiler import record_function
 from rushlight.profiler.events import EventList, FunctionEvent, FunctionEventAvg
 
-__all__ = ["EventList", "FunctionEvent", "profile", "record_function"]
+__all__ = ["EventList", "FunctionEvent", "emit_itt", "emit_nvtx", "profile", "record_function"]
+
+
+def emit_nvtx(enabled: bool = True, record_shapes: bool = False) -> contextlib.nullcontext[None]:
+    """Marks for a vendor's profiler are not made, so this is refused unless it is switched off."""
+    if enabled:
+        raise NotImplementedError("emit_nvtx() and emit_itt() are not supported; use profiler.profile")
+    return contextlib.nullcontext()
+
+
+emit_itt = emit_nvtx
 
 
 class profile:
@@ -28,6 +39,12 @@ class profile:
         wanted = {profiler.ProfilerActivity.CPU: use_cpu, profiler.ProfilerActivity.CUDA: use_cuda or use_device}
         self.enabled = enabled
         self._profile = profiler.profile(activities=filter(wanted.get, wanted), **options)
+
+    @classmethod
+    def _over(cls, newer: profiler.profile) -> Self:
+        face = cls()
+        face._profile = newer
+        return face
 
     def __enter__(self) -> Self | None:
         if not self.enabled:

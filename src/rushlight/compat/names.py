@@ -109,6 +109,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "types": {"_device": ":device", "_dtype": ":dtype", "_size": ":Size"},
     "utils.model_zoo": {"load_url": "hub:load_state_dict_from_url", "tqdm": "hub:tqdm"},
     "_ops": {name: f"interception.namespaces:{name}" for name in ("OpOverload", "OpOverloadPacket", "ops")},
+    "_C._profiler": {name: f"profiler:{name}" for name in ("ProfilerActivity", "_ExperimentalConfig")},
     "_C._nn": {"_parse_to": "compat.private:parse_to"},
     # A compiler's settings may be assigned, and mean nothing without it.
     "_dynamo.config": {},

@@ -48,7 +48,7 @@ def _declaration(declaration: Declaration | None) -> Data:
 
 
 def _saved(saved: Saved) -> Data:
-    facts = {"name": saved.name, "tensor": _value(saved.tensor), "bytes": saved.tensor.nbytes}
+    facts = {"name": saved.name, "tensor": _value(saved.tensor), "bytes": saved.nbytes}
     return facts | {"packed": saved.packed, "parameter": saved.block.name}
 
 

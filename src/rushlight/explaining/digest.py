@@ -108,7 +108,7 @@ class Digest(Reader):
             self._collect_views(event)
         elif event.kind == "node" and event.node:
             self._pass_size += 1
-            self._pass_bytes += sum(saved.tensor.nbytes for saved in event.node.held)
+            self._pass_bytes += sum(saved.nbytes for saved in event.node.held)
             self._pass += [event.node] * (len(self._pass) < MOST_NODES)
         elif event.kind == "pass" and not self._inside("pass"):
             self._end_pass(event)
@@ -190,18 +190,20 @@ class Digest(Reader):
     def on_save(self, time: int, node: GraphNode, saved: Saved) -> None:
         if saved.packed:
             return
-        self.ledger.update(time, saved.block, saver=node.name, savers=1)
+        for block in saved.parts:
+            self.ledger.update(time, block, saver=node.name, savers=1)
         place = self.running.place or Place((), ())
-        key = node.name, saved.name, saved.tensor.shape, saved.tensor.dtype, place.site
+        key = node.name, saved.name, saved.tensor.shape, saved.tensor.dtype, saved.nbytes, place.site
         total = self.saved.setdefault(key, SavedTotal(node.name, saved, place))
         total.count += 1
         total.in_others |= place.module != total.place.module
         if len(self.saved) > 2 * _MOST_SAVED:
-            self.saved = dict(sorted(self.saved.items(), key=lambda item: -item[1].saved.tensor.nbytes)[:_MOST_SAVED])
+            self.saved = dict(sorted(self.saved.items(), key=lambda item: -item[1].saved.nbytes)[:_MOST_SAVED])
 
     def on_release(self, time: int, node: GraphNode) -> None:
         for saved in node.held:
-            self.ledger.update(time, saved.block, savers=-1)
+            for block in saved.parts:
+                self.ledger.update(time, block, savers=-1)
 
     def _end_pass(self, event: Event) -> None:
         if self._pass_bytes > self.graph_bytes or not self.ran_backward:

@@ -77,7 +77,7 @@ class Explanation:
     @property
     def saved(self) -> list[SavedTotal]:
         """The largest tensors that autograd saved, the largest first."""
-        return sorted(self.digest.saved.values(), key=lambda total: -total.saved.tensor.nbytes)
+        return sorted(self.digest.saved.values(), key=lambda total: -total.saved.nbytes)
 
     @property
     def nodes(self) -> list[GraphNode]:

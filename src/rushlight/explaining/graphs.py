@@ -31,7 +31,7 @@ def _style(node: GraphNode, most: int) -> str:
     if node.leaf:
         return f'label={_quoted([node.leaf.name or "a leaf", *results])}, fillcolor="#e3eefa"'
     saved = [f"saves {saved_text(saved)}" for saved in node.saved[:6]]
-    depth = sum(saved.tensor.nbytes for saved in node.held) / most
+    depth = sum(saved.nbytes for saved in node.held) / most
     colour = f"0.1 {0.12 + 0.5 * depth:.2f} 1" if node.held else "#f3f5f7"
     label = _quoted([f"{node.name}  {', '.join(results)}", *saved, *[str(node.place)] * bool(node.place)])
     return f'label={label}, fillcolor="{colour}"'
@@ -40,7 +40,7 @@ def _style(node: GraphNode, most: int) -> str:
 def as_dot(nodes: Sequence[GraphNode]) -> str:
     """Arrows go the way that gradients do. The more a node saves, the deeper its colour."""
     drawn = {node.number: node for node in nodes[:MOST_DRAWN]}
-    most = max((sum(saved.tensor.nbytes for saved in node.held) for node in drawn.values()), default=0) or 1
+    most = max((sum(saved.nbytes for saved in node.held) for node in drawn.values()), default=0) or 1
     lines = [
         "digraph backward {",
         "nodesep=0.2; ranksep=0.22;",

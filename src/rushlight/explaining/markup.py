@@ -35,6 +35,7 @@ def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
     for key, value in ({"class": " ".join(classes) or None} | attributes).items():
         if value is not None and value is not False:
             text = f"{value:.2f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
+            text = text.encode(errors="backslashreplace").decode()  # a file's name need not be valid Unicode
             written += f' {key.replace("_", "-")}="{html.escape(text)}"'
     return Markup(f"<{name}{written}>{joined(children)}</{name}>")
 

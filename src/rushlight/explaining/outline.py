@@ -70,7 +70,9 @@ def cell_text(facts: Mapping[str, Any], threads: int = 0) -> str:
 
 
 def saved_text(saved: Saved) -> str:
-    held = "held in its parts" if saved.tensor.is_hollow else size(saved.tensor.nbytes)
+    held = size(saved.nbytes)
+    if saved.tensor.is_hollow:
+        held = f"{held} in its parts" if saved.parts else "held in its parts"
     return f"{saved.name} {saved.tensor} ({'packed by a hook' if saved.packed else held})"
 
 

@@ -112,7 +112,9 @@ class _Report:
             tensor = largest.saved.tensor
             saver = tag("code", largest.node), f", as its {largest.saved.name}"
             rows = ("Saved by", saver), ("At", _place(largest.place))
-            yield card("Largest saved tensor", "#saved", (size(tensor.nbytes), tag("small", f" {tensor}")), *rows)
+            yield card(
+                "Largest saved tensor", "#saved", (size(largest.saved.nbytes), tag("small", f" {tensor}")), *rows
+            )
         ledger = self.digest.ledger
         timeline = ledger.step or ledger.run
         for holder in timeline.holders[:1]:
@@ -199,9 +201,9 @@ class _Report:
             whole = tensor.storage_bytes > tensor.nbytes and f"a view that keeps {size(tensor.storage_bytes)} alive"
             what = tag("code", str(tensor)), tag("div.faint", name or whole)
             saver = tag("code", total.node), tag("div.faint", f"as its {total.saved.name}")
-            bar = _bar(tensor.nbytes, totals[0].saved.tensor.nbytes)
+            bar = _bar(total.saved.nbytes, totals[0].saved.nbytes)
             return [
-                size(tensor.nbytes),
+                size(total.saved.nbytes),
                 bar,
                 what,
                 saver,

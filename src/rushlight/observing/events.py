@@ -94,6 +94,8 @@ class Saved(NamedTuple):
     tensor: TensorFacts
     block: Block
     packed: bool
+    nbytes: int
+    parts: tuple[Block, ...]  # where the bytes are: in `block`, unless the tensor is hollow
 
 
 @dataclass(slots=True, eq=False)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import linecache
 import os
 import sys
@@ -14,7 +16,9 @@ from rushlight.declare import journal
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_PROGRAM = PACKAGE, "<frozen "
-_MOST_FRAMES, _MOST_SITES = 100, 10_000
+_MOST_FRAMES, _MOST_STACKS = 100, 5000
+
+write_stack = functools.partial(_core.write_stack, journal.STACK, _NOT_THE_PROGRAM, _MOST_FRAMES)  # runs no Python
 
 
 class Site(NamedTuple):
@@ -50,6 +54,25 @@ class Place(NamedTuple):
         return " in ".join(map(str, self.stack[-1:] + self.modules[-1:]))
 
 
+def _site_at(code: CodeType, offset: int) -> Site:
+    line, *_ = next(itertools.islice(code.co_positions(), max(offset, 0) // 2, None))
+    return Site(code.co_filename, line or 0, code.co_name)
+
+
+class Stacks:
+    """Turns what `write_stack` wrote into lines, once for each different stack."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, ...], tuple[tuple[Site, ...], object]] = {}
+
+    def sites(self, codes: tuple[CodeType, ...], offsets: tuple[int, ...]) -> tuple[Site, ...]:
+        if (key := (*map(id, codes), *offsets)) not in self._known:
+            if len(self._known) > _MOST_STACKS:
+                self._known.clear()
+            self._known[key] = tuple(map(_site_at, codes, offsets))[::-1], codes  # which keep their `id`s
+        return self._known[key][0]
+
+
 def _module_callers() -> dict[int, str]:
     """The `id` of the code that calls a module's `forward`, with the variable that holds the module."""
     if (sequential := getattr(sys.modules.get("rushlight.nn.modules.container"), "Sequential", None)) is None:
@@ -57,35 +80,23 @@ def _module_callers() -> dict[int, str]:
     return {id(sequential.__call__.__code__): "self", id(sequential.forward.__code__): "module"}
 
 
-class Locator:
-    """Finds places, and names each module and parameter by its path from the first module that was seen to hold it."""
+class ModuleNames:
+    """Names each module and parameter by its path from the first module that was seen to hold it."""
 
     def __init__(self) -> None:
         self._names: dict[int, tuple[str, weakref.ref[Any]]] = {}
-        self._sites: dict[tuple[int, int], tuple[Site, CodeType]] = {}
 
-    def place_of(self, frame: FrameType | None) -> Place:
-        callers, sites = _module_callers(), self._sites
-        stack: list[Site] = []
+    def running(self, frame: FrameType | None) -> tuple[str, ...]:
+        """Those that are being called, the outermost first."""
+        callers = _module_callers()
         modules: list[Any] = []
         while frame:
-            code = frame.f_code
-            if not code.co_filename.startswith(_NOT_THE_PROGRAM):
-                known = sites.get(key := (id(code), frame.f_lasti))
-                stack.append(known[0] if known else self._site(frame, key))
-            elif id(code) in callers:
-                module = frame.f_locals.get(callers[id(code)])
+            if variable := callers.get(id(frame.f_code)):
+                module = frame.f_locals.get(variable)
                 if module is not None and not (modules and modules[-1] is module):
                     modules.append(module)
             frame = frame.f_back
-        return Place(tuple(stack[_MOST_FRAMES - 1 :: -1]), tuple(map(self._name, reversed(modules))))
-
-    def _site(self, frame: FrameType, key: tuple[int, int]) -> Site:
-        if len(self._sites) > _MOST_SITES:
-            self._sites.clear()
-        code = frame.f_code
-        self._sites[key] = Site(code.co_filename, frame.f_lineno or 0, code.co_name), code  # which keeps its `id`
-        return self._sites[key][0]
+        return tuple(map(self._name, reversed(modules)))
 
     def _name(self, module: Any) -> str:
         names = self._names

@@ -5,14 +5,25 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from rushlight import _core
 from rushlight.declare import journal, kernel_table, layers
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import IN_PLACE
-from rushlight.observing.events import Block, DeviceTime, Event, GraphNode, MemoryChange, Note, Saved, decoded
-from rushlight.observing.places import PACKAGE, Place
+from rushlight.observing.events import (
+    Block,
+    DeviceTime,
+    Event,
+    GraphNode,
+    MemoryChange,
+    Note,
+    Saved,
+    decoded,
+    tensors_in,
+)
+from rushlight.observing.places import PACKAGE, Place, Stacks
 from rushlight.observing.recording import Entries
 from rushlight.tensors.dtypes import BUILT_IN
 
@@ -50,6 +61,8 @@ class Reader:
         self.paused = 0
         self.stack: list[Event] = []
         self._place: Place | None = None
+        self._stacks = Stacks()
+        self._modules: tuple[str, ...] = ()
         self._numbers = itertools.count()
         self._handlers: dict[int, Callable[..., None]] = {
             getattr(journal, name.removeprefix("_read_").upper()): getattr(self, name)
@@ -168,8 +181,11 @@ class Reader:
     def _read_pause(self, time: int, start: int, _: None = None) -> None:
         self.paused += max(time + self.paused - start, 0)
 
-    def _read_place(self, time: int, place: Place, _: None) -> None:
-        self._place = place
+    def _read_modules(self, time: int, modules: tuple[str, ...], _: None) -> None:
+        self._modules = modules
+
+    def _read_stack(self, time: int, codes: tuple[CodeType, ...], offsets: tuple[int, ...]) -> None:
+        self._place, self._modules = Place(self._stacks.sites(codes, offsets), self._modules), ()
 
     def _read_marks(self, time: int, span: DeviceTime, _: None) -> None:
         self.running.on_device = span._replace(start=span.start - self.paused)
@@ -245,12 +261,14 @@ class Reader:
                 node.leaf = self.block_of(node.results[0])
                 self.on_role(time, node.leaf, "parameters")
 
-    def _read_save(self, time: int, key: int, slot: int, tensor: Any, packed: int) -> None:
+    def _read_save(self, time: int, key: int, slot: int, tensor: Any, packed: int, parts: Any) -> None:
         if tensor:
             node, tensor = self._node(key, _core.Node), decoded(tensor)
             names = _slot_names(node.declaration) if node.declaration else []
             name = names[slot] if slot < len(names) else f"tensor {slot - len(names)}"
-            node.saved.append(saved := Saved(name, tensor, self.block_of(tensor), bool(packed)))
+            parts = {part[:8]: part for part in tensors_in(decoded(parts))}.values()
+            nbytes, blocks = sum(part.nbytes for part in parts), tuple(map(self.block_of, parts))
+            node.saved.append(saved := Saved(name, tensor, self.block_of(tensor), bool(packed), nbytes, blocks))
             self.on_save(time, node, saved)
 
     def _read_release(self, time: int, key: int) -> None:

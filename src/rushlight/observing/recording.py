@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from rushlight import _core
 from rushlight.declare import journal
 from rushlight.observing.events import DeviceTime
-from rushlight.observing.places import Locator
+from rushlight.observing.places import ModuleNames, write_stack
 
 Entries: TypeAlias = list[tuple[Any, ...]]
 _BATCH = 2000  # spans between deliveries, where places are followed
@@ -21,11 +21,14 @@ class Recording:
     """Hands `receive` this thread's entries from `start` to `stop`.
 
     With `places`, Python runs before each call to say where the program is, and entries arrive in batches. Otherwise
-    they wait in the core until the end, which is far cheaper. Without `tensors`, those may not be described.
+    they wait in the core until the end, which is far cheaper, and `stacks` adds the program's lines but not its
+    modules. Without `tensors`, those may not be described.
     """
 
-    def __init__(self, receive: Callable[[Entries], None], *, tensors: bool, places: bool) -> None:
-        self.receive, self.tensors, self.places = receive, tensors, places
+    def __init__(
+        self, receive: Callable[[Entries], None], *, tensors: bool, places: bool, stacks: bool = False
+    ) -> None:
+        self.receive, self.tensors, self.places, self.stacks = receive, tensors, places, stacks
         self.started = self.stopped = 0
         self._journal: _SharedJournal | None = None
 
@@ -64,18 +67,22 @@ class _SharedJournal:
     def __init__(self) -> None:
         self.thread = get_ident()
         self.recordings: list[Recording] = []
-        self._locator, self._spans = Locator(), 0
+        self._modules, self._spans = ModuleNames(), 0
 
     def open(self) -> None:
-        patience = 0 if any(recording.places for recording in self.recordings) else sys.maxsize
-        self._locator = Locator()  # so that a new recording is told the parameters' names too
-        _core.open_journal(self._attend, patience, any(recording.tensors for recording in self.recordings))
+        places = any(recording.places for recording in self.recordings)
+        patience = 0 if places or any(recording.stacks for recording in self.recordings) else sys.maxsize
+        self._modules = ModuleNames()  # so that a new recording is told the parameters' names too
+        tensors = any(recording.tensors for recording in self.recordings)
+        _core.open_journal(self._attend if places else write_stack, patience, tensors)
 
     def _attend(self) -> None:
         self._spans += 1
         if not self._spans % _BATCH:
             self.deliver(_core.take_journal())
-        _core.write_journal(journal.PLACE, self._locator.place_of(sys._getframe().f_back), None)
+        if modules := self._modules.running(sys._getframe().f_back):
+            _core.write_journal(journal.MODULES, modules, None)
+        write_stack()
 
     def deliver(self, entries: Entries) -> None:
         if journal.clocks:

@@ -5,6 +5,7 @@ from rushlight.profiler.labels import record_function
 from rushlight.profiler.profiler import (
     ProfilerAction,
     ProfilerActivity,
+    _ExperimentalConfig,
     kineto_available,
     profile,
     schedule,
@@ -16,6 +17,7 @@ __all__ = [
     "DeviceType",
     "ProfilerAction",
     "ProfilerActivity",
+    "_ExperimentalConfig",
     "kineto_available",
     "profile",
     "record_function",

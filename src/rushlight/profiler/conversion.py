@@ -41,8 +41,8 @@ class Stretch:
 
     def __post_init__(self) -> None:
         tensors = self.options.record_shapes or self.options.with_flops
-        places = self.options.with_stack or self.options.with_modules
-        self.recording = Recording(self.entries.extend, tensors=tensors, places=places)
+        places, stacks = self.options.with_modules, self.options.with_stack
+        self.recording = Recording(self.entries.extend, tensors=tensors, places=places, stacks=stacks)
 
 
 def _shapes(value: Any) -> Any:

@@ -66,11 +66,11 @@ class _Measured:
     device_time = property(lambda self: self.device_time_total / (self.count or 1))
 
     def __getattr__(self, name: str) -> Any:
-        """Each time as text, under its name and `_str`; and the device's figures under their older names."""
+        """Each time as text, under its name and `_str`; and the device's figures under their names for CUDA and XPU."""
         if name.endswith("_str") and "_time" in name:
             return tables.format_time(getattr(self, name.removesuffix("_str")))
-        if "cuda_" in name:
-            return getattr(self, name.replace("cuda_", "device_"))
+        if (general := name.replace("cuda_", "device_").replace("xpu_", "device_")) != name:
+            return getattr(self, general)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __repr__(self) -> str:

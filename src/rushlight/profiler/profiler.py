@@ -45,6 +45,15 @@ class ProfilerAction(enum.Enum):
 _RECORDING = ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE
 
 
+class _ExperimentalConfig:
+    """Programs pass `verbose=True` to have a stack on each event, which `with_stack` alone gives here."""
+
+    def __init__(self, *, verbose: bool = False, **others: Any) -> None:
+        if asked := [name for name, value in others.items() if value]:
+            raise NotImplementedError(f"_ExperimentalConfig(): only verbose is supported, got {', '.join(asked)}")
+        self.verbose = verbose
+
+
 def supported_activities() -> set[ProfilerActivity]:
     """The CPU, CUDA if it is available, and the devices that have been registered."""
     if cuda.is_available():
@@ -121,8 +130,10 @@ class profile:
         use_cuda: bool | None = None,
         custom_trace_id_callback: Callable[[], str] | None = None,
     ) -> None:
-        if experimental_config is not None or execution_trace_observer is not None:
-            raise NotImplementedError("profile(): experimental_config and execution_trace_observer are not supported")
+        if not isinstance(experimental_config, _ExperimentalConfig | None):
+            raise TypeError(f"profile(): expected an _ExperimentalConfig, got {experimental_config!r}")
+        if execution_trace_observer is not None:
+            raise NotImplementedError("profile(): execution_trace_observer is not supported")
         self.activities = supported_activities() if activities is None else set(activities)
         self.schedule, self.on_trace_ready, self.acc_events = schedule, on_trace_ready, acc_events
         self.record_shapes, self.profile_memory, self.with_stack = record_shapes, profile_memory, with_stack
@@ -183,6 +194,8 @@ class profile:
         return self.schedule(self.step_num) if self.schedule else ProfilerAction.RECORD
 
     def _begin_step(self) -> None:
+        if self.current_action is ProfilerAction.WARMUP and self._stretches is None:
+            self._stretches = []  # a run that ends while warming has no events, which is no error
         if self.current_action in _RECORDING and not self._in_cycle:
             self._in_cycle = True
             if self._stretches is None or not self.acc_events:
@@ -229,6 +242,13 @@ class profile:
             converter.finish()
             self._events = events
         return self._events
+
+    @property
+    def profiler(self) -> Any:
+        """The same results as an `autograd.profiler.profile`, or None if there are none yet."""
+        from rushlight.autograd import profiler as older
+
+        return None if self._stretches is None else older.profile._over(self)
 
     def key_averages(
         self, group_by_input_shape: bool = False, group_by_stack_n: int = 0, group_by_overload_name: bool = False

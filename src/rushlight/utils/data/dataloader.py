@@ -9,6 +9,7 @@ from typing import Any, Generic
 
 import rushlight
 from rushlight import Generator
+from rushlight.declare import journal
 from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._utils.fetch import EndOfData, Fetcher
 from rushlight.utils.data._utils.pin_memory import pin_memory
@@ -189,7 +190,12 @@ class _BaseDataLoaderIter:
         return self
 
     def __next__(self) -> Any:
-        if (batch := self._next_data()) is EndOfData:
+        if journal.is_open():
+            with journal.span(f"enumerate(DataLoader)#{type(self).__name__}.__next__"):
+                batch = self._next_data()
+        else:
+            batch = self._next_data()
+        if batch is EndOfData:
             raise StopIteration
         return pin_memory(batch) if self._pins else batch
 
