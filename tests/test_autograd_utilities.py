@@ -105,6 +105,19 @@ def test_checkpoint_notices_a_different_second_run():
         y.sum().backward()
 
 
+def test_checkpoint_refuses_a_shorter_second_run_even_for_a_tensor_that_it_saved():
+    runs = iter([lambda x: (x.sin(), x.exp()), lambda x: (x.exp(), x)])
+    first, _ = checkpoint(lambda x: next(runs)(x), point(rushlight)[0], use_reentrant=False)
+    with pytest.raises(CheckpointError, match="fewer"):
+        first.sum().backward()
+
+
+def test_tangents_pass_through_a_checkpoint():
+    x = rushlight.tensor([1.0, 2.0])
+    jacobian = rushlight.func.jacfwd(lambda x: checkpoint(rushlight.square, x, use_reentrant=False))(x)
+    assert jacobian.tolist() == [[2, 0], [0, 4]]
+
+
 def test_a_queued_callback_runs_after_the_outermost_pass():
     queue, events = rushlight.autograd.Variable._execution_engine.queue_callback, []
     inner, outer = rushlight.ones(1, requires_grad=True), rushlight.ones(1, requires_grad=True)

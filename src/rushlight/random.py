@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rushlight.declare import Device, Tensor
-from rushlight.operators.generator import Generator, default_generator
-from rushlight.tensors.devices import backend_of, backends
+from rushlight.operators.generator import Generator, default_generator, default_generators
+from rushlight.tensors.devices import backend_of
 
 __all__ = [
     "Generator",
@@ -20,11 +20,6 @@ __all__ = [
     "seed",
     "set_rng_state",
 ]
-
-
-def default_generators() -> list[Generator]:
-    """The CPU's default generator, and those of the devices whose back ends are loaded."""
-    return [default_generator, *(each for backend in backends.values() for each in backend.default_generators())]
 
 
 def manual_seed(seed: int) -> Generator:

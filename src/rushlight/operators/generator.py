@@ -102,6 +102,13 @@ class _DefaultGenerator(Generator):
 default_generator: Generator = _DefaultGenerator()
 
 
+def default_generators() -> list[Generator]:
+    """The CPU's default generator, and those of the devices whose back ends are loaded."""
+    from rushlight.tensors.devices import backends
+
+    return [default_generator, *(each for backend in backends.values() for each in backend.default_generators())]
+
+
 def state_of(generator: Any) -> Tensor:
     """The state that a kernel advances for the argument `generator=`."""
     return (default_generator if generator is None else generator)._state

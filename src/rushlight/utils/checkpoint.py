@@ -15,6 +15,7 @@ from rushlight import Tensor, _core
 from rushlight.amp.autocast_mode import current_settings
 from rushlight.autograd import Function, backward
 from rushlight.autograd.graph import saved_tensors_hooks
+from rushlight.operators.generator import default_generators
 
 _stops_early: ContextVar[bool | None] = ContextVar("stops_early", default=None)
 
@@ -28,7 +29,7 @@ class _Replay:
 
     def __init__(self, function: Callable[..., Any], preserve_rng_state: bool) -> None:
         self.function = function
-        generators = rushlight.random.default_generators() if preserve_rng_state else []
+        generators = default_generators() if preserve_rng_state else []
         self.rng_states = [(generator, generator.get_state()) for generator in generators]
         self.autocasts = current_settings()
 
@@ -103,6 +104,10 @@ class _Arguments(Function):
         _keep_arguments(ctx, args)
         return anchor.new_empty(0)
 
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> None:
+        """The result is never used, so it needs no tangent."""
+
 
 class _Placeholder:
     """Stands for one tensor that a region's first run would have saved."""
@@ -135,11 +140,9 @@ class _Region:
         return placeholder
 
     def unpack(self, placeholder: _Placeholder) -> Tensor:
-        if placeholder.tensor is None:
+        while (tensor := placeholder.tensor) is None:
             self.recompute()
-        tensor, placeholder.tensor = placeholder.tensor, None
-        if tensor is None:
-            raise CheckpointError("the checkpointed function saved fewer tensors when it ran again")
+        placeholder.tensor = None
         if tensor._version != placeholder.version:
             raise RuntimeError("a tensor that the gradient needs has been modified by an inplace operation")
         return tensor
@@ -162,6 +165,8 @@ class _Region:
         args = _with_tensors(self.arguments.others, self.arguments.saved_tensors)
         with contextlib.suppress(_AllRecomputed), self.context, saved_tensors_hooks(fill, lambda kept: kept):
             self.replay(*args)
+        if waiting:  # then those that were filled may hold the wrong ones
+            raise CheckpointError("the checkpointed function saved fewer tensors when it ran again")
 
 
 @contextlib.contextmanager
