@@ -120,6 +120,9 @@ def in_level(use):
         in_level(lambda fw, x: fw.make_dual(x.long(), x)),
         in_level(lambda fw, x: fw.make_dual(x, fw.make_dual(x, x))),
         in_level(lambda fw, x: fw.dual_level().__enter__()),
+        in_level(lambda fw, x: fw.make_dual(x, x).clone().resize_(3, 2)),
+        in_level(lambda fw, x: fw.make_dual(x, x).clone().set_(x)),
+        in_level(lambda fw, x: x.clone().set_(fw.make_dual(x, x))),
     ],
 )
 def test_mistakes_with_duals_raise_as_in_pytorch(mistake):

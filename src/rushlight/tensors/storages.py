@@ -120,6 +120,11 @@ def _refuse_if_tracked(name: str, tensor: Tensor) -> None:
         raise RuntimeError(f"{name}(): cannot change the storage or the shape of a tensor that requires grad")
 
 
+def _refuse_if_transformed(name: str, error: type[Exception], *values: Any) -> None:
+    if _core.top_level(values) is not None:
+        raise error(f"{name}(): not possible for a tensor that has a tangent, or that a function transform follows")
+
+
 @extend(Tensor)
 class _Regeometry:
     def resize_(self: Any, *size: Any, memory_format: MemoryFormat | None = None) -> Tensor:
@@ -129,6 +134,7 @@ class _Regeometry:
             return self
         if self.requires_grad:
             raise RuntimeError("resize_(): cannot resize a tensor that requires grad")
+        _refuse_if_transformed("resize_", RuntimeError, self)
         strides = _core.strides_in_format(sizes, memory_format or _core.contiguous_format)
         _core.count_write(self)
         _core.resize(self, sizes, strides)
@@ -151,6 +157,7 @@ class _Regeometry:
     ) -> Tensor:
         """Makes the tensor a window on a storage, or on another tensor's. The window must fit."""
         _refuse_if_tracked("set_", self)
+        _refuse_if_transformed("set_", NotImplementedError, self, source)
         start = 0
         if getattr(source, "dtype", self.dtype) is not self.dtype:
             raise RuntimeError(f"set_(): expected elements of {self.dtype}, got {source.dtype}")
