@@ -67,6 +67,12 @@ COMPOSITIONS = {
         {"a": 1, "v": (None, 0)},
     )({"m": m, "v": v}, 2, scale=3),
     "chunks": lambda lib, F, m, v: F.vmap(smooth, out_dims=1, chunk_size=3)(m),
+    "empty batch without a rule": lambda lib, F, m, v: F.vmap(
+        F.grad(lambda w, x: lib.nn.functional.group_norm(x.view(1, 3, 1), 1, w).sum()), (None, 0)
+    )(v, m[:0]),
+    "tangent of a padding row": lambda lib, F, m, v: F.jacfwd(
+        F.vmap(lambda table: lib.nn.functional.embedding(lib.tensor([0, 1, 1]), table, padding_idx=1))
+    )(m.view(2, 3, 2)),
     "empty batch": lambda lib, F, m, v: F.vmap(lambda x: (x * v).sum(0, keepdim=True))(m[:0]),
     "lone promotion": lambda lib, F, m, v: F.vmap(lambda x: x * m.float())(v),
     "write in vmap": lambda lib, F, m, v: F.vmap(updated_in_place)(m),
@@ -142,6 +148,10 @@ MISTAKES = {
     "item": lambda lib, F, m: F.vmap(lambda x: x * x[0].item())(m),
     "as a number": lambda lib, F, m: F.vmap(lambda x: lib.full((2,), x[0]))(m),
     "equal": lambda lib, F, m: F.vmap(lambda x: x * lib.equal(x, x))(m),
+    "branch in a callback": lambda lib, F, m: F.vmap(
+        lambda x: lib.nn.functional.triplet_margin_with_distance_loss(x, x, x, distance_function=lambda a, b: a or b)
+    )(lib.ones(2, 1)),
+    "view at a batched start": lambda lib, F, m: F.vmap(lambda x, at: x.narrow(0, at, 1))(m[:2], lib.arange(2)),
     "nonzero": lambda lib, F, m: F.vmap(lib.nonzero)(m),
     "mask": lambda lib, F, m: F.vmap(lambda x: x[x == x])(m),
     "dimension": lambda lib, F, m: F.vmap(lambda x: x.sum(1))(m),
@@ -177,6 +187,12 @@ def test_refusals_say_why():
     assert shared.tolist() == [0, 0, 0]
     with pytest.raises(RuntimeError, match=r"1x3 and 2x3"):  # the shapes of one sample
         vmap(lambda row: row @ x)(x)
+
+
+def test_per_sample_gradients_under_autocast():
+    with rushlight.autocast("cpu"):
+        found = vmap(func.grad(lambda x: (x @ x).float().sum()))(rushlight.ones(2, 3, 3))
+    assert found.equal(rushlight.full((2, 3, 3), 6.0))
 
 
 def test_a_composite_still_checks_every_sample():
@@ -341,6 +357,7 @@ def test_linearize_runs_the_function_once():
     assert len(calls) == 1
 
 
+OWN_GENERATOR = rushlight.Generator()
 DRAWS = [
     lambda x: rushlight.randn(40),
     lambda x: rushlight.rand_like(x),
@@ -350,6 +367,8 @@ DRAWS = [
     lambda x: rushlight.normal(0.0, 1.0, (40,)),
     lambda x: rushlight.multinomial(rushlight.ones(50), 40),
     lambda x: x.clone().uniform_(),
+    lambda x: rushlight.rand(40, generator=OWN_GENERATOR),
+    lambda x: rushlight.distributions.Normal(x, 1.0).sample(),
     lambda x: rushlight.nn.functional.dropout(x),
     lambda x: rushlight.nn.functional.dropout(rushlight.ones(40)),
     func.grad(lambda x: rushlight.nn.functional.dropout(x).sum()),

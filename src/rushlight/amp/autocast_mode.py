@@ -127,7 +127,8 @@ def _cast(value: Any, dtype: DType | None) -> Any:
         return {name: _cast(item, dtype) for name, item in value.items()}
     if not _is_castable(value):
         return value
-    if dtype or not (_state.cache_enabled and value.requires_grad and value.is_leaf and value.dtype is _core.float32):
+    is_weight = value.requires_grad and value.is_leaf and value.dtype is _core.float32 and value._level is None
+    if dtype or not (_state.cache_enabled and is_weight):
         return value.to(dtype or get_autocast_dtype(value.device.name))
     # A conversion is stale once the weight is updated, and one made without a graph would stop its gradient.
     lower = get_autocast_dtype(value.device.name)

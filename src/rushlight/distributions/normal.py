@@ -18,7 +18,7 @@ class Normal(LocationScale, ExponentialFamily):
 
     mean, stddev = property(attrgetter("loc")), property(attrgetter("scale"))
     variance = property(lambda self: self.scale.square())
-    _draw_standard = staticmethod(Tensor.normal_)
+    _draw_standard = staticmethod(rushlight.randn_like)  # unlike a fill, `vmap` can vary it whatever is batched
     _standard_log_prob = staticmethod(lambda z: z.square() / -2 - LOG_ROOT_TAU)
     _standard_cdf = staticmethod(lambda z: (z / -math.sqrt(2)).erfc() / 2)
     _standard_icdf = staticmethod(lambda p: rushlight.special.ndtri(p))

@@ -189,7 +189,12 @@ def _look_up_rows(level: Batch, call: Call, weight: Tensor, indices: Tensor, pad
     found = level.wrap(call(level.spread(weight).flatten(0, 1), positions, -1, by_frequency, False))
     if padding_idx < 0 or not _core.is_differentiated(weight):
         return found
-    return ops.where((indices == padding_idx).unsqueeze(-1), found.detach(), found)
+    # Side by side, the samples' padding rows are one: unlike a detached row, it has a tangent but no gradient.
+    rows = level.spread(weight)[:, padding_idx]
+    padding = call(
+        rows.reshape(1, rows.numel()), ops.zeros((), dtype=_core.int64, device=indices.device), 0, False, False
+    )
+    return ops.where((indices == padding_idx).unsqueeze(-1), level.wrap(padding.view(rows.shape)), found)
 
 
 @batches("add_rows")

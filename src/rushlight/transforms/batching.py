@@ -16,6 +16,7 @@ from typing import Any, Protocol, TypeVar
 from rushlight import _core
 from rushlight.declare import Tensor, journal, layers, ops, supply
 from rushlight.declare.declaration import Declaration
+from rushlight.operators.generator import Generator
 from rushlight.transforms.levels import (
     BATCH,
     Args,
@@ -48,6 +49,7 @@ class Batch(Level):
         self.size, self.randomness = size, randomness
         self.outer = _running.innermost
         self.warned: set[str] = self.outer.warned if self.outer else set()
+        self.first_states: dict[Generator, Tensor] = {}  # of the generators passed to draws that the samples share
 
     def __enter__(self) -> Batch:
         _running.innermost = self
@@ -137,6 +139,10 @@ def shared_value(tensor: Tensor) -> Tensor:
     raise refuse_read(tensor)
 
 
+def _refuse_value(level: Batch, name: str) -> Refusal:
+    return Refusal(f"vmap: {name} gives a Python value, which cannot differ between samples", level)
+
+
 def refuse_shape(name: str) -> RuntimeError:
     return RuntimeError(
         f"vmap: the shape of what {name} gives depends on batched values, so it could differ between samples (a "
@@ -178,27 +184,49 @@ def _stacked(level: Batch, name: str, column: tuple[Any, ...]) -> Any:
             raise refuse_shape(name)
         return tuple(_stacked(level, name, parts) for parts in zip(*column, strict=True))
     if not isinstance(column[0], Tensor):
-        raise Refusal(f"vmap: {name} gives a Python value, which cannot differ between samples", level)
+        raise _refuse_value(level, name)
     if any(part.shape != column[0].shape for part in column):
         raise refuse_shape(name)
     return level.wrap(ops.stack(column))
+
+
+def _shows_part_of(result: Any, args: Args) -> bool:
+    """Whether a result is a view of an argument. Writes to a stack of such results would be lost."""
+    views = [each for each in tensors_in((result,)) if each._base is not None]
+    return any(_core.shares_memory(view, tensor) for view in views for tensor in tensors_in(args))
+
+
+def _without_samples(level: Batch, operator: _core.Operator, args: Args) -> Any:
+    """The results for an empty batch, shaped as those for a sample of zeros. The sum that makes it keeps the graph."""
+    zeros = map_tensors(lambda each: each._inner.sum(0).to(each.dtype) if each._level is level else each, args)
+    with level.set_aside():
+        one = operator.run(zeros, None, False)
+    one = tuple(one) if isinstance(one, tuple | list) else one
+    if one is not None and not tensors_in((one,)):
+        raise _refuse_value(level, operator.declaration.base_name)
+    return map_tensors(lambda each: level.wrap(each.unsqueeze(0)[:0]), one)
 
 
 def loop(level: Batch, operator: _core.Operator, args: Args, in_place: bool) -> Any:
     """Calls the operator once for each sample."""
     declaration = operator.declaration
     name = declaration.base_name
-    if not level.size:
-        raise RuntimeError(f"vmap: {name} has no batching rule, and a loop over no samples cannot tell its result")
     for mutated in declaration.mutates:
         if any(tensor._level is not level for tensor in tensors_in((args[declaration.signature().position(mutated)],))):
             raise _refuse_write(level, name)
+    if not level.size:
+        return args[0] if in_place else _without_samples(level, operator, args)
     if journal.is_open():
         journal.note(f"no batching rule: looped over {level.size} samples")
     writes = in_place or declaration.mutates
     samples = (_sample(level, args, at) for at in range(level.size)) if writes else _samples(level, args)
     with level.set_aside():
         results = [operator.run(sample, None, in_place) for sample in samples]
+    if not writes and _shows_part_of(results[0], _sample(level, args, 0)):
+        raise RuntimeError(
+            f"vmap: {name} would view a different part of each sample, which no one view can. Index with a tensor "
+            "of positions instead, as in x[start + arange(length)]"
+        )
     result = args[0] if in_place else _stacked(level, name, tuple(results))
     _warn_once(level, name)
     return result
@@ -207,6 +235,8 @@ def loop(level: Batch, operator: _core.Operator, args: Args, in_place: bool) -> 
 @supply
 def rescue_composite(operator: _core.Operator, args: Args, refusal: Refusal) -> Any:
     """Runs a composite of which `vmap` refused a part, since it writes into a buffer of its own or reads values."""
+    if any(map(callable, args)):  # what was refused may be in the user's own function
+        raise refusal
     level, args = refusal.vmap_level, map_tensors(_core.live_part, args)
     if isinstance(refusal, UnbatchedWrite) and any(level not in batch_levels(tensor) for tensor in tensors_in(args)):
         copies = map_tensors(level.batched, args)
@@ -388,6 +418,9 @@ def _drawing(declaration: Declaration, maker: Callable[[Declaration], Rule] | No
                 if in_place and args[0]._level is not level:
                     raise _refuse_write(level, f"{name}_ with randomness='different'")
                 return each_its_own(level, operator, args, in_place)
+            for arg in args:
+                if isinstance(arg, Generator) and arg not in level.first_states:
+                    level.first_states[arg] = arg.get_state()
             if not (fills and isinstance(args[0], Tensor) and args[0]._level is level):
                 return operator.run(args, None, in_place)
             drawn = operator.run((args[0]._inner.new_empty(args[0].shape), *args[1:]), None, True)

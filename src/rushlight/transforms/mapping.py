@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight import _core
 from rushlight.declare import Tensor, ops
-from rushlight.operators.generator import default_generator
+from rushlight.operators.generator import default_generators
 from rushlight.transforms.batching import Batch
 from rushlight.utils._pytree import TreeSpec, tree_flatten, tree_leaves, treespec_leaf
 
@@ -63,11 +63,11 @@ class _Mapping:
         return value.movedim(dim, 0) if dim else value
 
     def run(
-        self, batches: Sequence[Tensor], randomness: str, kwargs: dict[str, Any]
+        self, level: Batch, batches: Sequence[Tensor], kwargs: dict[str, Any]
     ) -> tuple[list[Any], list[Any], TreeSpec]:
         """The leaves of the result for some of the samples, with their out_dims and their tree."""
         leaves = list(self.leaves)
-        with Batch(batches[0].shape[0], randomness) as level:
+        with level:
             for position, batch in zip(self.mapped, batches, strict=True):
                 leaves[position] = level.wrap(batch)
             results, spec = tree_flatten(self.func(*self.spec.unflatten(leaves), **kwargs))
@@ -92,11 +92,15 @@ class _Mapping:
         return whole.movedim(0, dim) if dim else whole
 
     def in_chunks(self, chunk_size: int, randomness: str, kwargs: dict[str, Any]) -> Any:
-        state, parts = default_generator.get_state(), []
+        # To share their draws, all the chunks start each generator from one state.
+        states = {each: each.get_state() for each in default_generators()} if randomness == "same" else {}
+        parts = []
         for chunk in zip(*[batch.split(chunk_size) for batch in self.mapped.values()], strict=True):
-            if randomness == "same":
-                default_generator.set_state(state)
-            results, dims, spec = self.run(chunk, randomness, kwargs)
+            for generator, state in states.items():
+                generator.set_state(state)
+            level = Batch(chunk[0].shape[0], randomness)
+            results, dims, spec = self.run(level, chunk, kwargs)
+            states = level.first_states | states
             parts.append(results)
         columns = zip(zip(*parts, strict=True), dims, strict=True)
         return spec.unflatten([column[0] if dim is None else ops.cat(column, dim) for column, dim in columns])
@@ -132,7 +136,7 @@ def vmap(
         mapping = _Mapping(func, in_dims, out_dims, args)
         if chunk_size is not None and chunk_size < mapping.size:
             return mapping.in_chunks(chunk_size, randomness, kwargs)
-        results, _, spec = mapping.run(list(mapping.mapped.values()), randomness, kwargs)
+        results, _, spec = mapping.run(Batch(mapping.size, randomness), list(mapping.mapped.values()), kwargs)
         return spec.unflatten(results)
 
     return mapped
