@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import rushlight
-from tests.cuda_support import gpu, stand_in  # noqa: F401
+from tests.cuda_support import gpu, no_gpu, stand_in  # noqa: F401
 
 pytest.register_assert_rewrite("tests.support")
 

@@ -5,6 +5,7 @@ import functools
 import pytest
 
 from rushlight.cuda import availability
+from rushlight.tensors.devices import backends
 
 
 @functools.cache
@@ -31,3 +32,10 @@ def gpu():
 def stand_in(gpu):
     """For a test that looks inside the driver."""
     return gpu or pytest.skip("it needs the stand-in, and there is a real GPU")
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    """While this lasts the machine seems to have no driver, whatever it has."""
+    monkeypatch.setattr(availability, "survey", lambda: availability.Survey(0, "no NVIDIA driver was found"))
+    monkeypatch.delitem(backends, "cuda", raising=False)

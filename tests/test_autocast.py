@@ -41,9 +41,17 @@ def test_blocks_nest_and_unwind():
 
 
 @pytest.mark.parametrize("arguments", [("cuda",), ("cpu", float32)])
-def test_what_cannot_be_had_warns_and_is_off(arguments):
+def test_what_cannot_be_had_warns_and_is_off(arguments, no_gpu):
     with pytest.warns(UserWarning, match="autocast is off"), autocast(*arguments):
         assert product_dtype() is float32 and not rushlight.is_autocast_enabled(arguments[0])
+
+
+def test_a_policy_for_a_gpu_costs_the_cpu_no_layer(monkeypatch):
+    asked = []
+    monkeypatch.setattr(amp.autocast_mode, "_policy_for", lambda declared, args: asked.append(declared.name) or "keep")
+    with autocast("cpu"):
+        ONES.exp().softmax(1).mm(ONES).sum()
+    assert asked == ["mm"]
 
 
 def test_each_thread_has_its_own_setting():

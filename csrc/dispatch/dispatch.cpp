@@ -13,6 +13,16 @@ Ref call_body(Call& call, PyObject* body) {
   return vectorcall(body, call.args, call.op->positional_count, call.op->keyword_names);
 }
 
+// Beside kAutocast in `seen_by`, it says that the operator has a policy for a GPU and none for the CPU.
+constexpr Layers kOnlyOffCpu = 1 << 14;
+
+bool has_autocast_policy(const Call& call) {
+  if (!(call.op->seen_by & kOnlyOffCpu)) return true;
+  bool off_cpu = false;
+  call.for_each_tensor([&](Tensor* tensor, int) { off_cpu |= tensor->device() != cpu_device; });
+  return off_cpu;
+}
+
 Ref python_layer(Call& call, Layers layer) {
   PyObject* handler = layer_handlers[std::countr_zero(layer)];
   require(handler, "a dispatcher layer is on, but has no handler");
@@ -145,6 +155,7 @@ Ref dispatch(Call& call, Layers remaining) {
   if (!remaining) return run_rule(call);
   const Layers layer = remaining & -remaining;
   if (layer == kTransforms) return transform_layer(call, remaining ^ layer);  // which journals each level
+  if (layer == kAutocast && !has_autocast_policy(call)) return dispatch(call, remaining ^ layer);
   const journal::Span span(journal::kLayer, layer);
   if (layer == kAutograd) return autograd_layer(call, remaining ^ layer);
   Ref result = python_layer(call, layer);

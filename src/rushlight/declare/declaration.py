@@ -75,12 +75,9 @@ class Declaration:
 
     def _layers(self) -> int:
         """The layers that see its calls. Autograd and observers see a composite's parts instead."""
-        seen_by = (
-            layers.OVERRIDES
-            | layers.LAYOUTS
-            | layers.TRANSFORMS
-            | (layers.AUTOCAST if self.autocast or self.autocast_cuda else 0)
-        )
+        seen_by = layers.OVERRIDES | layers.LAYOUTS | layers.TRANSFORMS
+        if self.autocast or self.autocast_cuda:
+            seen_by |= layers.AUTOCAST | (0 if self.autocast else layers.ONLY_OFF_CPU)
         if self.family != "composite":
             seen_by |= layers.AUTOGRAD | layers.OBSERVERS | (0 if self.family == "view" else layers.RESOLVE)
         return seen_by

@@ -6,6 +6,7 @@ from rushlight import _core
 
 FUNCTION_MODES, OVERRIDES, AUTOCAST, LAYOUTS, TRANSFORMS, AUTOGRAD, RESOLVE, OBSERVERS = (1 << bit for bit in range(8))
 FUSION = 1 << 15
+ONLY_OFF_CPU = 1 << 14  # no layer, but a mark beside an operator's AUTOCAST: `kOnlyOffCpu` in dispatch/dispatch.cpp
 
 # What `explain` and the profiler call each layer.
 NAMES = {

@@ -138,6 +138,8 @@ def _check_guest(declaration: Declaration) -> None:
         raise TypeError(f"{name}: `native`, `aliases` and forms other than {sorted(_GUEST_FORMS)} are rushlight's own")
     if declaration.autocast not in ("", *_POLICIES) and not callable(declaration.autocast):
         raise TypeError(f"{name}: `autocast` must be a function or one of {_POLICIES}, got {declaration.autocast!r}")
+    if declaration.autocast_cuda not in ("", *_POLICIES):
+        raise TypeError(f"{name}: `autocast_cuda` must be one of {_POLICIES}, got {declaration.autocast_cuda!r}")
     if signature.takes_varargs and declaration.family != "composite":
         raise TypeError(f"{name}: only a composite can take *args")
     if signature.takes_options and "Options" not in str(declaration.function.__annotations__):
