@@ -32,6 +32,12 @@ def result_dtypes(library, record, call, lower, first, others):
         return [dtype_name(result) for result in tensors_in(invoke(library, record, arguments))]
 
 
+def depends_on_the_processor(record, call):
+    """PyTorch lowers a whole LSTM only where oneDNN can run it in bfloat16. rushlight does so everywhere."""
+    is_whole_lstm = record.name == "recurrent_layer" and call.args[0] == "LSTM" and not call.kwargs["batch_sizes"]
+    return is_whole_lstm and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 @for_records(lambda record: any(record.cases(["float32"])))
 def test_result_dtypes(record):
     for (call, _), mixture in itertools.product(record.cases(["float32"]), MIXTURES):
@@ -41,5 +47,7 @@ def test_result_dtypes(record):
             continue  # PyTorch has no kernel for halves, or does not mix these dtypes
         if "complex32" in expected:
             continue
+        if depends_on_the_processor(record, call):
+            expected = [mixture[0]] * len(expected)
         with about(call, mixture):
             assert result_dtypes(rushlight, record, call, *mixture) == expected

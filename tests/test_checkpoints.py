@@ -170,7 +170,7 @@ def test_recompressed_archives_and_those_without_checksums():
         torch.serialization.set_crc32_options(True)
 
 
-def test_map_location():
+def test_map_location(no_gpu):
     def from_a_gpu(name, content):
         return content.replace(b"\x03\0\0\0cpu", b"\x06\0\0\0cuda:0")
 

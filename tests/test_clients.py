@@ -33,6 +33,7 @@ def roughly(value):
 # One test, so that the libraries are imported once however the tests are spread over processes.
 def test_programs_match_pytorch(tmp_path):
     environment = {**os.environ, "PYTHONPATH": str(packages_without_pytorch(tmp_path)), "HF_HUB_OFFLINE": "1"}
+    environment["CUDA_VISIBLE_DEVICES"] = ""  # the expected results are the CPU's, and some libraries take any GPU
     options = {"env": environment, "capture_output": True, "text": True, "timeout": 600}
     assert "No module named 'torch'" in subprocess.run([sys.executable, "-S", "-c", "import torch"], **options).stderr
 

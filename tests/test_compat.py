@@ -53,7 +53,9 @@ def test_listed_names_import_and_absent_ones_raise_on_use():
         "distributed.is_initialized(), torch.get_float32_matmul_precision(), torch.get_deterministic_debug_mode()",
     ],
 )
-def test_answers_are_those_of_pytorch_without_a_gpu(question):
+def test_answers_are_those_of_pytorch_without_a_gpu(question, no_gpu):
+    if torch.version.cuda and "cuda" in question:
+        pytest.skip("this PyTorch is built for CUDA")
     assert eval(f"torch.{question}", {"torch": rushlight}) == eval(f"torch.{question}", {"torch": torch})
 
 
@@ -73,7 +75,7 @@ def test_settings_are_remembered():
     assert mode == 1 and not rushlight.backends.cudnn.benchmark
 
 
-def test_asking_for_a_gpu_raises():
+def test_asking_for_a_gpu_raises(no_gpu):
     with pytest.raises(AssertionError, match="CUDA"):
         rushlight.cuda.synchronize()
     with pytest.raises((AssertionError, RuntimeError), match=r"(?i)cuda"):

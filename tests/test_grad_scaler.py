@@ -100,6 +100,6 @@ def test_containers_and_state():
     assert (scaler.get_growth_factor(), scaler.get_backoff_factor(), scaler.get_growth_interval()) == (3, 0.25, 9)
 
 
-def test_the_default_device_is_absent():
+def test_the_default_device_is_absent(no_gpu):
     with pytest.warns(UserWarning, match="no CUDA"):
         assert not rushlight.amp.GradScaler().is_enabled()

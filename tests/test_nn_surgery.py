@@ -151,7 +151,7 @@ def test_pools_with_indices(call):
     agree(evaluate, f"functional.{call}")
 
 
-def test_data_parallel_honours_or_refuses_its_devices():
+def test_data_parallel_honours_or_refuses_its_devices(no_gpu):
     assert nn.DataParallel(nn.Linear(2, 3), ["meta"])(rushlight.ones(2)).is_meta
     moved = nn.DataParallel(nn.Linear(2, 3), output_device="meta")
     assert moved(rushlight.ones(2)).is_meta and not moved.module.weight.is_meta

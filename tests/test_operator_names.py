@@ -30,6 +30,8 @@ def test_what_pytorch_lacks_is_in_our_own_namespace():
 
 
 def in_pytorch(leaf):
+    if is_tensor(leaf) and leaf.is_meta:
+        return torch.empty(leaf.shape, dtype=in_pytorch(leaf.dtype), device="meta")
     if is_tensor(leaf):
         return to_torch(leaf.detach())
     if isinstance(leaf, rushlight.dtype | rushlight.layout | rushlight.memory_format):
