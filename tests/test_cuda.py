@@ -243,16 +243,38 @@ def test_threads_launch_at_once():
     assert results == {number: 270 * number for number in range(4)}
 
 
-def test_a_forked_child_is_told_to_spawn():
+@pytest.mark.parametrize("use", [lambda x: x + x, lambda x: rushlight.empty(2, pin_memory=True)])
+def test_a_forked_child_is_told_to_spawn(use):
     x = rushlight.ones(2, device="cuda")
+    cuda.empty_cache()
+    rushlight.empty(2, pin_memory=True)  # which leaves a spare block
     if not (child := os.fork()):
         try:
-            x + x
+            use(x)
         except RuntimeError as error:
             os._exit("spawn" not in str(error))
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+ASKS_AND_FORKS = """import os, sys, torch
+assert torch.cuda.is_available()
+if not os.fork():
+    sys.modules.pop("rushlight.cuda.context", None)  # which the stand-in has loaded early
+    from rushlight.cuda.context import gpu_at
+    try:
+        gpu_at(0).name()
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_asking_for_a_gpu_is_enough_to_spoil_a_fork(gpu, tmp_path):
+    (tmp_path / "program.py").write_text(ASKS_AND_FORKS)
+    assert "use 'spawn'" in python("-m", "tests.stand_in" if gpu else "rushlight", tmp_path / "program.py")
 
 
 def test_the_current_device(two_gpus):
@@ -339,6 +361,14 @@ def test_non_blocking_copies(gpu):
     leaf = rushlight.ones(2, pin_memory=True, requires_grad=True)
     leaf.to("cuda", rushlight.float64, True).sum().backward()
     assert leaf.grad.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+@pytest.mark.parametrize("dtype", [rushlight.float32, rushlight.float64])
+def test_an_upload_comes_after_the_download_of_its_source(dtype, non_blocking):
+    expected = [dtype.itemsize, non_blocking, 7]  # which no spare block holds
+    away = rushlight.tensor(expected).float().cuda().add(0.5).to("cpu", non_blocking=True)
+    assert away.to("cuda", dtype, non_blocking).sub(0.5).tolist() == expected
 
 
 @pytest.mark.parametrize("count", [9, 2**20 + 9])

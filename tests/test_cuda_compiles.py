@@ -29,7 +29,9 @@ def test_written_kernels(file, architecture):
 
 @on_each_architecture
 @pytest.mark.parametrize("compute", sources.COMPUTE)
-def test_formulas(compute, architecture):
+def test_formulas(compute, architecture, monkeypatch):
+    if architecture == 80:  # optimising them once is enough, and is half of the time
+        monkeypatch.setattr(programs, "_OPTIONS", (*programs._OPTIONS, "--Ofast-compile=max"))
     assert_compiles("".join(unit.source for unit in sources.every_unit(compute)), architecture)
 
 

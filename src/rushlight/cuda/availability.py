@@ -24,6 +24,7 @@ class Survey(NamedTuple):
 
     gpus: int
     obstacle: str = ""
+    process: int = 0  # that started the driver
 
 
 def has_driver() -> bool:
@@ -74,12 +75,21 @@ def survey() -> Survey:
             library(name)
         except (RuntimeError, OSError) as error:
             return Survey(0, f"lib{name} cannot be loaded, so {_INSTALL}: {str(error).partition(chr(10))[0]}")
-    return Survey(count)
+    return Survey(count, process=os.getpid())
 
 
 def require_gpu() -> int:
     """The number of GPUs, if there are any."""
-    count, obstacle = survey()
+    count, obstacle, _ = survey()
     if not count:
         raise Unavailable(f"cannot use CUDA: {obstacle}")
     return count
+
+
+def refuse_forked_child() -> None:
+    """The driver does not survive a fork, even if it was only asked how many GPUs there are."""
+    if survey().process not in (0, os.getpid()):
+        raise RuntimeError(
+            "CUDA cannot be used in a forked child of a process that has used it, or has called `cuda.is_available()`; "
+            "use 'spawn'"
+        )

@@ -70,6 +70,7 @@ class CudaBackend(Backend):
     upload = staticmethod(transfers.upload)
     download = staticmethod(transfers.download)
     start_copy = staticmethod(transfers.start_copy)
+    finish_copy = staticmethod(transfers.finish_copy)
     copy = staticmethod(elementwise.copy)
 
     pointwise = staticmethod(elementwise.pointwise)

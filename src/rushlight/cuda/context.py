@@ -15,7 +15,7 @@ from cuda.bindings import driver
 
 from rushlight import _core
 from rushlight.cuda.allocator import Allocator
-from rushlight.cuda.availability import OutOfMemoryError, require_gpu
+from rushlight.cuda.availability import OutOfMemoryError, refuse_forked_child, require_gpu
 from rushlight.cuda.status import STREAM, call, is_done
 
 # `Fault` and `ErrorKind` in kernels/types.cuh.
@@ -35,7 +35,6 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
-_home = os.getpid()
 
 
 class Gpu:
@@ -53,6 +52,7 @@ class Gpu:
 
     @functools.cached_property
     def handle(self) -> Any:
+        refuse_forked_child()
         return call(driver.cuDeviceGet, self.index)
 
     @functools.cached_property
@@ -78,8 +78,7 @@ class Gpu:
         """Makes this the GPU that the thread's calls of the driver are for."""
         if thread.entered is self:
             return
-        if os.getpid() != _home:
-            raise RuntimeError("CUDA cannot be used in a forked child of a process that has used it; use 'spawn'")
+        refuse_forked_child()
         call(driver.cuCtxSetCurrent, self._context)
         # With several GPUs, another library may choose another at any time.
         thread.entered = self if require_gpu() == 1 else None
@@ -108,11 +107,11 @@ class Gpu:
         """The address of the record in which kernels leave an error."""
         address = self.with_room(lambda: self._obtain(_FAULT.size))
         call(driver.cuMemsetD8Async, address, 0, _FAULT.size, STREAM)
-        return address
+        return vars(self).setdefault("fault", address)  # threads that race here must agree
 
     @functools.cached_property
     def _fault_on_host(self) -> int:
-        return int(call(driver.cuMemHostAlloc, _FAULT.size, 0))
+        return vars(self).setdefault("_fault_on_host", int(call(driver.cuMemHostAlloc, _FAULT.size, 0)))
 
     def mark(self, timed: bool = False, blocking: bool = False) -> Mark:
         """The place behind all the work that is queued now."""
@@ -142,7 +141,7 @@ class Mark:
     handle = None
 
     def __init__(self, gpu: Gpu, flags: int) -> None:
-        self.gpu = gpu
+        self.gpu, self._process = gpu, os.getpid()
         gpu.enter()
         self.handle = call(driver.cuEventCreate, flags)
         self.move()
@@ -170,7 +169,7 @@ class Mark:
         return call(driver.cuEventElapsedTime, self.handle, later.handle)
 
     def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
-        if self.handle is not None and not finalizing() and os.getpid() == _home:
+        if self.handle is not None and not finalizing() and os.getpid() == self._process:
             call(driver.cuEventDestroy, self.handle)
 
 

@@ -27,6 +27,12 @@ class _Locked:
         self.size = size
         self.address = int(call(driver.cuMemHostAlloc, size, driver.CU_MEMHOSTALLOC_PORTABLE))
         self.marks: dict[Gpu, Mark] = {}
+        self.is_awaited = False  # whether a GPU may still be writing it
+
+    def wait(self) -> None:
+        for mark in self.marks.values():
+            mark.wait()
+        self.is_awaited = False
 
     def note_use(self, gpu: Gpu) -> None:
         if gpu in self.marks:
@@ -43,6 +49,7 @@ _spare: dict[int, collections.deque[_Locked]] = collections.defaultdict(collecti
 
 def _take(gpu: Gpu, nbytes: int) -> _Locked:
     """The host writes out of stream order, so it gets a block again only when the GPU has finished with it."""
+    gpu.enter()  # which stops a forked child, whose spare blocks are its parent's too
     size = size_class(nbytes)
     try:
         block = _spare[size].popleft()
@@ -50,6 +57,7 @@ def _take(gpu: Gpu, nbytes: int) -> _Locked:
         pass
     else:
         if all(mark.is_passed() for mark in block.marks.values()):
+            block.is_awaited = False
             return block
         _spare[size].appendleft(block)
     gpu.enter()
@@ -65,8 +73,7 @@ def empty_cache(gpu: Gpu) -> None:
     for spare in list(_spare.values()):
         while spare:
             block = spare.popleft()
-            for mark in block.marks.values():
-                mark.wait()
+            block.wait()
             gpu.enter()
             call(driver.cuMemFreeHost, block.address)
 
@@ -108,7 +115,14 @@ def start_copy(to: Tensor, source: Tensor) -> bool:
     copy = driver.cuMemcpyHtoDAsync if source.is_cpu else driver.cuMemcpyDtoHAsync
     call(copy, to.data_ptr(), source.data_ptr(), to.nbytes, STREAM)
     block.note_use(gpu)
+    block.is_awaited |= to.is_cpu
     return True
+
+
+def finish_copy(tensor: Tensor) -> None:
+    """An upload is read by the host at once, and yet must come after a download that is still in the stream."""
+    if (block := block_of(tensor)) and block.is_awaited:
+        block.wait()
 
 
 def upload_bytes(gpu: Gpu, to: int, source: int | bytes, nbytes: int) -> None:

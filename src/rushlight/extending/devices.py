@@ -78,6 +78,9 @@ class Backend(abc.ABC):
         """For `non_blocking`: queues an upload or a download without waiting, if it can, and says whether it did."""
         return False
 
+    def finish_copy(self, tensor: Tensor) -> None:  # noqa: B027
+        """Waits for any `start_copy` that is still filling a CPU tensor, which is about to be read for an upload."""
+
     def hand_over(self, stream: int, index: int) -> None:
         """For DLPack: makes a stream of another library's wait for the work that is queued now."""
         self.synchronize(index)
@@ -145,6 +148,7 @@ def _copy(to: Tensor, source: Tensor) -> None:
         _copy_within(backends[to.device.name], to, source)
         return
     if source.is_cpu:
+        backends[to.device.name].finish_copy(source)
         source, transfer, far = source.to(to.dtype).contiguous(), backends[to.device.name].upload, to.device
     else:
         source, transfer, far = source.contiguous(), backends[source.device.name].download, _core.cpu
