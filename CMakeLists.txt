@@ -26,7 +26,9 @@ include_directories(csrc)
 add_compile_options(-Wall -Wno-psabi -Wno-invalid-offsetof -fwrapv)
 if(RUSHLIGHT_SANITIZE)
   add_compile_definitions(RL_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=${RUSHLIGHT_SANITIZE} -fno-sanitize-recover=undefined -fno-omit-frame-pointer)
+  # Checks as calls, and little optimisation, build three times as fast.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+  add_compile_options(-Og -g1 -fsanitize=${RUSHLIGHT_SANITIZE} -fno-sanitize-recover=undefined -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RUSHLIGHT_SANITIZE})
 endif()
 
