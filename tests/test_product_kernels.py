@@ -41,7 +41,7 @@ def assert_equal(tensor, expected):
     np.testing.assert_array_equal(to_numpy(tensor), to_numpy(from_numpy(rushlight, expected).to(tensor.dtype)))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "float16", "complex64", "int32"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "float16", "complex64", "complex128", "int32"])
 @pytest.mark.parametrize(
     ("rows", "columns", "depth"),
     [
@@ -62,7 +62,7 @@ def assert_equal(tensor, expected):
 )
 def test_every_method_takes_every_layout(dtype, rows, columns, depth):
     a, b, bias = small_integers(0, rows, depth), small_integers(1, depth, columns), small_integers(2, rows, columns)
-    if dtype == "complex64":
+    if dtype.startswith("complex"):
         a, b = a + 1j * a[::-1], b - 1j * b[::-1]
     expected = a @ b + bias
     for left, right in itertools.product(LAYOUTS, repeat=2):

@@ -46,7 +46,7 @@ int64_t depth_bytes() { return std::clamp<int64_t>(caches().level1 / 16, 1024, 2
 int64_t block_width(int64_t depth, int64_t size) { return std::min<int64_t>(block_bytes() / (depth * size), 1024); }
 int64_t most_rows() { return std::clamp<int64_t>(caches().level3 / 4 / thread_count() / depth_bytes(), 384, 1536); }
 
-constexpr int64_t kStagedRows = 96, kSmallBytes = 32 << 10, kWidestSweep = 2048;
+constexpr int64_t kStagedRows = 96, kSmallBytes = 32 << 10, kWidestSweep = 2048, kComplexRows = 8;
 
 // Narrow vectors make packing dearer, so there it pays only for more rows and a larger `b`.
 constexpr int64_t kPackingCost = simd::kBytes == 64 ? 1 : 2;
@@ -283,6 +283,43 @@ void multiply_complex(const Product& product, const Plan& plan) {
   }
 }
 
+// A few complex rows would not repay that copy of `b`. Each becomes two real rows, and `b` is read where it lies: as
+// twice as deep if its columns are contiguous, and otherwise as twice as wide.
+template <class T>
+Product as_real(const Product& product, const Real<T>* left, Real<T>* sums) {
+  const auto& [out, a, b, bias, extent] = product;
+  const bool deeper = b.row_stride == 1;
+  const Extent real{2 * extent.rows, extent.columns * (deeper ? 1 : 2), extent.depth * (deeper ? 2 : 1)};
+  const Matrix right(b.items<Real<T>>(), deeper ? 1 : 2 * b.row_stride, deeper ? 2 * b.column_stride : 1);
+  return {{sums, real.columns}, {left, real.depth}, right, {nullptr, right.type, 0, 0}, real};
+}
+
+template <class T>
+void multiply_complex_rows(const Product& product, const Plan& plan) {
+  const auto& [out, a, b, bias, extent] = product;
+  const auto [rows, columns, depth] = extent;
+  const bool deeper = b.row_stride == 1;
+  Buffer<Real<T>> left(4 * rows * depth), sums(4 * rows * columns);
+  const Product real = as_real<T>(product, left.data(), sums.data());
+  for (int64_t i = 0; i < rows; ++i) {
+    Real<T>*upper = left.data() + 2 * i * real.extent.depth, *lower = upper + real.extent.depth;
+    for (int64_t k = 0; k < depth; ++k) {
+      const T x = element<T>(a, i, k);
+      *upper++ = x.real(), *lower++ = x.imag();
+      if (deeper) *upper++ = -x.imag(), *lower++ = x.real();
+    }
+  }
+  multiply_block<Real<T>>(real, plan);
+  for (int64_t i = 0; i < rows; ++i) {
+    const Real<T>*upper = sums.data() + 2 * i * real.extent.columns, *lower = upper + real.extent.columns;
+    for (int64_t j = 0; j < columns; ++j) {
+      const T sum =
+          deeper ? T(upper[j], lower[j]) : T(upper[2 * j] - lower[2 * j + 1], upper[2 * j + 1] + lower[2 * j]);
+      store(const_cast<T*>(out.items<T>()) + i * out.row_stride + j, sum + element<T>(bias, i, j));
+    }
+  }
+}
+
 void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
   require(out.ndim >= 2 && a.ndim == out.ndim && b.ndim == out.ndim && a.type == out.type && b.type == out.type &&
               a.size(-2) == out.size(-2) && a.size(-1) == b.size(-2) && b.size(-1) == out.size(-1),
@@ -306,6 +343,9 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
 
   Plan plan{Method::kDirect, depth};
   void (*run)(const Product&, const Plan&);
+  const bool complex = out.type == ScalarType::Complex64 || out.type == ScalarType::Complex128;
+  const bool few_complex_rows =
+      complex && depth && rows <= kComplexRows && (first.b.row_stride == 1 || first.b.column_stride == 1);
   bool paired = false;
   int64_t spread = 1;                    // how many times its own size a copy of `b` is
   int64_t panel = 16, cost = depth + 1;  // of one result, in cheap element operations
@@ -322,7 +362,12 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
       plan.block_depth = even_part(depth / 2, plan.method == Method::kPacked ? 512 : 4096, simd::kLanes<float>);
       run = multiply_block<float, kMayPair>;
     }
-  } else if (out.type == ScalarType::Complex64 || out.type == ScalarType::Complex128) {
+  } else if (few_complex_rows) {
+    const bool singles = out.type == ScalarType::Complex64;
+    plan = singles ? plan_for<float>(as_real<Complex64>(first, nullptr, nullptr))
+                   : plan_for<double>(as_real<Complex128>(first, nullptr, nullptr));
+    run = singles ? multiply_complex_rows<Complex64> : multiply_complex_rows<Complex128>;
+  } else if (complex) {
     plan.block_depth = std::min<int64_t>(depth, 96);
     spread = 2;
     run = out.type == ScalarType::Complex64 ? multiply_complex<Complex64> : multiply_complex<Complex128>;
@@ -351,7 +396,7 @@ void matmul(RawOutput out, RawInput a, RawInput b, RawInput bias) {
   // A unit of work is a tile's height of one block of columns. A run of units in one block shares its packing.
   const int threads = thread_count();
   int64_t width = block_width(std::max<int64_t>(1, plan.block_depth), spread * std::max(out.item_size, 4));
-  if (plan.method == Method::kStreamed) width = kWidestSweep;
+  if (plan.method == Method::kStreamed || few_complex_rows) width = kWidestSweep;
   if (plan.method == Method::kPacked && !paired && copies_left(first.a, plan.block_depth, columns)) {
     // Both operands are copied once for each thread's share, which should therefore be about square.
     const double share = double(rows) * columns * matrices / (threads > 1 ? 4 * threads : 1);

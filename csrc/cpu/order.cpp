@@ -1,5 +1,7 @@
 // Extremes, sorting and searching. Elements of every dtype are read as integer keys that rise in the wanted order, so
 // each algorithm exists for two key widths only. Equal keys keep the order of their positions.
+#include <atomic>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -368,6 +370,33 @@ void search_sorted(Dense<const T> sorted, Dense<const T> values, Dense<int64_t> 
   });
 }
 RL_KERNEL(search_sorted, Reals);
+
+// For each of `units`, in [0, 1), the position at which the running total of its row of weights passes that share.
+template <class T>
+void pick_by_weight(Dense<const T> weights, Dense<const double> units, Dense<int64_t> out) {
+  require(out.ndim && weights.ndim && out.numel() && weights.numel() && out.numel() == units.numel() &&
+              out.numel() / out.size(-1) == weights.numel() / weights.size(-1),
+          "the kernel needs a row of units for each row of weights");
+  const int64_t length = weights.size(-1), each = out.size(-1);
+  std::atomic<bool> valid = true;
+  parallel_for(out.numel() / each, grain_for(length + 16 * each), [&](int64_t row, int64_t end) {
+    const Scratch<double> totals(length);
+    for (; row < end; ++row) {
+      const T* weight = &weights[row * length];
+      double total = 0;
+      T least = 0;
+      for (int64_t i = 0; i < length; ++i) totals[i] = total += weight[i], least = std::min(least, weight[i]);
+      if (!(least >= 0 && total > 0 && std::isfinite(total))) return valid.store(false);
+      for (int64_t i = row * each; i < (row + 1) * each; ++i) {
+        const double share = units[i];
+        const auto passed = [=](double running) { return running / total <= share; };
+        out[i] = std::partition_point(totals.data(), totals.data() + length - 1, passed) - totals.data();
+      }
+    }
+  });
+  require(valid.load(), "expected finite weights that are not negative, and a positive weight in every row");
+}
+RL_KERNEL(pick_by_weight, Floats);
 
 }  // namespace
 }  // namespace rushlight::cpu

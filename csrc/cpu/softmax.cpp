@@ -1,6 +1,7 @@
 // Softmax, its logarithm, and the loss of a classifier, which is built on them.
 #include <numeric>
 
+#include "cpu/iterator.h"
 #include "cpu/kernel.h"
 #include "cpu/lines.h"
 #include "cpu/maths.h"
@@ -103,19 +104,44 @@ void softmax(Dense<T> out, Dense<const T> input, int64_t dim, bool log) {
 }
 RL_KERNEL(softmax, Floats);
 
+template <class T, class Lines>
+[[gnu::flatten]] void pull_back(Lines lines, T* to, const T* g, const T* y, bool log) {
+  const Slots<T> totals = lines.sum([=](Step<T> at) { return log ? at(g) : at(g) * at(y); });
+  lines.each(
+      [&, log](Step<T> at) { at.store(to, log ? at(g) - exp_of(at(y)) * at(totals) : (at(g) - at(totals)) * at(y)); });
+}
+
 template <class T>
 void softmax_backward(Dense<T> out, Dense<const T> grad, Dense<const T> result, int64_t dim, bool log) {
   require(out.numel() == result.numel() && grad.numel() == result.numel(), "the gradient must have the result's size");
-  for_lines<T>(result.shape(), dim, [&, log](auto lines, int64_t offset, int64_t) __attribute__((flatten)) {
-    T* to = &out[offset];
-    const T *g = &grad[offset], *y = &result[offset];
-    const Slots<T> totals = lines.sum([=](Step<T> at) { return log ? at(g) : at(g) * at(y); });
-    lines.each([&, log](Step<T> at) {
-      at.store(to, log ? at(g) - exp_of(at(y)) * at(totals) : (at(g) - at(totals)) * at(y));
-    });
+  for_lines<T>(result.shape(), dim, [&](auto lines, int64_t offset, int64_t) {
+    pull_back(lines, &out[offset], &grad[offset], &result[offset], log);
   });
 }
 RL_KERNEL(softmax_backward, Floats);
+
+// The same for the rows of matrices of halves, which are widened a few at a time and so stay in the cache.
+void softmax_backward_of_halves(RawOutput out, RawInput grad, RawInput result, bool log) {
+  require(
+      out.ndim == 2 && std::ranges::equal(out.shape(), grad.shape()) && std::ranges::equal(out.shape(), result.shape()),
+      "expected three matrices of one shape");
+  for_lines<float>(out.shape(), 1, [&](auto lines, int64_t, int64_t first) {
+    if constexpr (std::is_same_v<decltype(lines), Rows<float>>) {
+      const int64_t length = lines.length, count = lines.slots;
+      const Scratch<float> room(2 * count * length);
+      float *g = room.data(), *y = g + count * length;
+      const auto wide = [=](float* data) { return Block{reinterpret_cast<char*>(data), 4, 4 * length}; };
+      const auto rows = [=](const Operand& m) {
+        return Block{m.data, m.stride(1) * m.item_size, m.stride(0) * m.item_size}.at(0, first);
+      };
+      converter(ScalarType::Float32, grad.type)(wide(g), rows(grad), length, count);
+      converter(ScalarType::Float32, result.type)(wide(y), rows(result), length, count);
+      pull_back(lines, g, g, y, log);
+      converter(out.type, ScalarType::Float32)(rows(out), wide(g), length, count);
+    }
+  });
+}
+RL_UNTYPED_KERNEL(softmax_backward_of_halves);
 
 // The class that each line of scores should have, and how much that line counts. Classes lie along dimension 1.
 template <class T>

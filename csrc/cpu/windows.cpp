@@ -23,6 +23,7 @@ struct Windows {
     for (int64_t i = 0; starts && i < count; ++i) {
       inside &= (start(i) >= 0) & (length(i) >= 0) & (length(i) <= size - start(i));
       longest = std::max(longest, length(i));
+      shortest = std::min(shortest, length(i));
     }
     require(inside && (!weights || weights.numel() >= longest * count), "the windows do not fit a length of ", size);
   }
@@ -31,7 +32,7 @@ struct Windows {
   int64_t length(int64_t i) const { return starts ? starts[count + i] : 1; }
   T weight(int64_t i, int64_t tap) const { return weights ? weights[tap * count + i] : 1; }
 
-  int64_t size, count, longest = 1;
+  int64_t size, count, longest = 1, shortest = 1;
   const simd::Index<T>* starts;
   const T* weights;
 };
@@ -91,6 +92,7 @@ template <class T>
 void sum_elements(T* out, std::span<const T*> rows, int64_t readable, const Windows<T> windows, const Span* spans,
                   T divisor) {
   const bool divides = divisor != 1;
+  const bool copies = windows.longest == 1 && windows.shortest == 1 && !windows.weights && !divides;
   for (int64_t i = 0; i < windows.count; i += kLanes<T>) {
     const int lanes = std::min<int64_t>(kLanes<T>, windows.count - i);
     const int64_t base = spans->base, vectors = spans++->vectors;
@@ -131,6 +133,8 @@ void sum_elements(T* out, std::span<const T*> rows, int64_t readable, const Wind
       sum_rows(windows.longest, at_the_end);
     else if (vectors == 2)
       sum_rows(windows.longest, of_two);
+    else if (copies && lanes == kLanes<T>)
+      for (T* to = out + i; const T* row : rows) simd::store(std::exchange(to, to + windows.count), of_one(row, base));
     else if (windows.longest == 1)
       sum_rows(std::integral_constant<int, 1>(), of_one);
     else

@@ -126,6 +126,15 @@ def scan_extreme(input: Tensor, values: Tensor, positions: Tensor, dim: int, lar
 
 
 @plain_kernel
+def pick_by_weight(weights: Tensor, units: Tensor, out: Tensor) -> None:
+    totals = _widened(weights).cumsum(-1)
+    wholes = totals[..., -1:]
+    if not (weights.amin().item() >= 0 and wholes.amin().item() > 0 and wholes.isfinite().all()):
+        raise RuntimeError("expected finite weights that are not negative, and a positive weight in every row")
+    out.copy_(ops.searchsorted(totals.div(wholes).double(), units, right=True))
+
+
+@plain_kernel
 def search_sorted(sequence: Tensor, values: Tensor, out: Tensor, rows: int, right: bool) -> None:
     def below(a: Tensor, b: Tensor) -> Tensor:
         return (a < b) | (b.isnan() & ~a.isnan())

@@ -18,6 +18,8 @@ from rushlight.declare import (
 )
 from rushlight.operators.gathering import ADD, IndexRangeError, combine_into
 
+_WORTH_SORTING = 1 << 17
+
 
 def _rows_grad(
     grad: Tensor,
@@ -176,6 +178,14 @@ def _bag_weight_grad(
     scale_grad_by_freq: bool,
     sparse: bool,
 ) -> Tensor:
+    many = indices.numel() * grad.shape[1] > _WORTH_SORTING and indices.numel() >= weight_shape[0]
+    if many and grad.is_cpu and not (sparse or scale_grad_by_freq):
+        # Each row of the table is itself a bag, of the bags that it went into.
+        used, order = indices.sort(stable=True)
+        starts = ops.searchsorted(used, ops.arange(weight_shape[0] + 1, device=used.device))
+        bags = _bag_numbers(indices, bounds, padding_idx)[order]
+        with_spare = ops.cat([grad, grad.new_zeros(1, grad.shape[1])])
+        return ops.bag_sums(with_spare, bags, starts, None if factors is None else factors[order], len(grad), False)
     rows = _grad_by_index(grad, indices, bounds, padding_idx)
     if factors is not None:
         rows = rows * factors.unsqueeze(1)

@@ -16,7 +16,6 @@ from rushlight.declare import (
     Tensor,
     broadcast_shapes,
     composite,
-    float32,
     float64,
     int64,
     kernels,
@@ -215,13 +214,7 @@ def multinomial(
     if input.is_meta or input.numel() == 0:
         return out
     if replacement and num_samples > 1:
-        totals = input.cumsum(-1, dtype=float64 if input.dtype is float64 else float32)
-        wholes = totals[..., -1:]
-        if not (input.amin().item() >= 0 and wholes.amin().item() > 0 and wholes.amax().item() < math.inf):
-            _check_weights(input)
-        kernels.search_sorted(
-            totals.div(wholes).double(), draw_units(out, float64, generator), out, wholes.numel(), False
-        )
+        kernels.pick_by_weight(input, draw_units(out, float64, generator), out)
         return out
     _check_weights(input)
     # A race: each position waits for an exponential time, shorter for a greater weight, and the first ones in win.

@@ -154,7 +154,7 @@ def fill_bernoulli(out: Tensor, p: Tensor | float, generator: Generator | None) 
     _require_floats(p.dtype)
     if p.numel() and not p.is_meta and not (p.amin().item() >= 0 and p.amax().item() <= 1):
         raise RuntimeError(f"expected probabilities between 0 and 1, got from {p.min().item()} to {p.max().item()}")
-    p = p.expand(out.shape)
+    p = p if p.shape == out.shape else p.expand(out.shape)
     return out.copy_(draw_units(out, float64 if p.dtype == float64 else float32, generator) < p)
 
 

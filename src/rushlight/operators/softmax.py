@@ -18,6 +18,11 @@ def softmax_backward(grad: Tensor, result: Tensor, dim: int, log: bool) -> Tenso
     """The gradient of the scores, from the `result` of `softmax` or, with `log`, of `log_softmax`."""
     # Staging would first convert what a result of halves happens to hold.
     staged = result.element_size() == 2 and result.is_cpu
+    if staged and result.numel() > 1 and wrap_dim(dim, result.ndim) == result.ndim - 1:
+        out, rows = output(result.shape, result.dtype, result), (-1, result.size(-1))
+        if out.is_contiguous():
+            kernels.softmax_backward_of_halves(out.view(rows), grad.reshape(rows), result.reshape(rows), log)
+            return out
     out = output(result.shape, float32 if staged else result.dtype, result)
     kernels.softmax_backward(out, grad, result if result.ndim else result.view(1), wrap_dim(dim, result.ndim), log)
     return out.to(result.dtype) if staged else out
