@@ -37,9 +37,12 @@ def test_programs_match_pytorch(tmp_path):
     options = {"env": environment, "capture_output": True, "text": True, "timeout": 600}
     assert "No module named 'torch'" in subprocess.run([sys.executable, "-S", "-c", "import torch"], **options).stderr
 
-    finished = subprocess.run([sys.executable, "-S", "-m", "rushlight", CLIENTS / "programs.py"], **options)
+    finished = subprocess.run([sys.executable, "-S", "-m", "rushlight", CLIENTS / "compiled.py"], **options)
     assert finished.returncode == 0, finished.stderr
-    results = json.loads(finished.stdout)
+    results, compiled = json.loads(finished.stdout)
     assert results.keys() == EXPECTED.keys()
     for name in results.keys() - ([] if sys.platform == "linux" else ["mapped_weights"]):
         assert results[name] == roughly(EXPECTED[name]), f"{name}: {results[name]}"
+    assert len(compiled) > 5
+    for name, (result, deferred) in compiled.items():
+        assert result == roughly(EXPECTED[name]) and deferred > 50, f"{name}, compiled: {result}"

@@ -2,7 +2,9 @@
 
 import copy
 import ctypes
+import errno
 import inspect
+import os
 import pickle
 import shlex
 import signal
@@ -10,6 +12,7 @@ import subprocess
 import sys
 import threading
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -18,7 +21,7 @@ from hypothesis import strategies as st
 
 import rushlight
 from rushlight import _core, nn
-from rushlight.compiler import cpu, planning
+from rushlight.compiler import cpu, pending, planning
 from rushlight.testing import assert_close
 from rushlight.utils.checkpoint import checkpoint
 from tests.compiling import FUSIONS, check_fusion, check_program, fusing_everything, randn, random_program
@@ -264,6 +267,31 @@ def test_long_programs_keep_little_pending(deferred):
     assert 0 < counts[0] < 200
 
 
+@pytest.mark.parametrize("step", [lambda kept, x: [kept[0].add_(x)], lambda kept, x: [*kept, (x * x).sum()]])
+def test_a_loop_keeps_few_of_its_temporaries(step, deferred, monkeypatch):
+    monkeypatch.setattr(pending, "_MOST_DROPPED_BYTES", 1000)
+    source, storages, alive = randn(100), [], []
+
+    def function():
+        kept = [rushlight.zeros(100)]
+        for shift in range(40):
+            temporary = source.flip(0) if shift % 2 else source.cumsum(0)
+            storages.append(weakref.ref(temporary.untyped_storage()))
+            kept = step(kept, temporary)
+            alive.append(sum(storage() is not None for storage in storages))
+        return kept
+
+    assert_close(compile(function)(), function(), rtol=0, atol=0)
+    assert 2 < max(alive) <= 8
+
+
+def test_autocast_leaves_a_weight_fit_for_fusion(deferred):
+    layer = nn.Linear(4, 4)
+    with rushlight.autocast("cpu"):
+        layer(randn(4, 4))
+    assert compile(lambda: is_pending(layer.weight * 2))()
+
+
 def test_threads_share_pending_results(deferred):
     shared, results = rushlight.ones(50, 50), []
 
@@ -319,6 +347,26 @@ def test_without_a_compiler_there_is_one_warning(kernels, monkeypatch):
         assert compile(lambda: x.neg().abs_().add_(x.mul_(2)))().tolist() == [3] * 3
         assert compile(lambda: x.neg().relu())().tolist() == [0] * 3
     assert [("no-such-compiler" in str(each.message)) for each in caught] == [True] and not kernels
+
+
+def test_a_read_only_cache_serves_what_it_has(kernels, tmp_path, monkeypatch, unoptimised):
+    def refusing(change):
+        def refuse(path, *args, **options):
+            if str(path).startswith(str(tmp_path)):
+                raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+            return change(path, *args, **options)
+
+        return refuse
+
+    monkeypatch.setenv("RUSHLIGHT_EXTENSIONS_DIR", str(tmp_path))
+    x = rushlight.ones(3)
+    for _ in range(2):
+        cpu._loaded.cache_clear()
+        rushlight.compiler.reset()
+        assert compile(affine)(x).tolist() == [3] * 3
+        for name in ("mkdir", "utime"):
+            monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+    assert kernels == ["mul add"] * 2
 
 
 def test_processes_share_the_cache_and_mend_it(tmp_path, monkeypatch, unoptimised):

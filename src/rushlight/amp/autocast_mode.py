@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import warnings
+import weakref
 from _thread import _local
 from collections.abc import Callable
 from typing import Any
@@ -132,7 +133,8 @@ def _cast(value: Any, dtype: DType | None) -> Any:
         return value.to(dtype or get_autocast_dtype(value.device.name))
     # A conversion is stale once the weight is updated, and one made without a graph would stop its gradient.
     lower = get_autocast_dtype(value.device.name)
-    stamp = lower, value.is_inference() or value._version, value.data_ptr(), _core.is_grad_enabled()
+    memory = weakref.ref(value.untyped_storage()), value.storage_offset()  # `data_ptr()` would stop its fusion
+    stamp = lower, value.is_inference() or value._version, memory, _core.is_grad_enabled()
     known = _state.cache.get(id(value))
     if known is None or known[1] != stamp:
         known = _state.cache[id(value)] = value, stamp, value.to(lower)

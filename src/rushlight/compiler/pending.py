@@ -21,12 +21,15 @@ from rushlight.declare import DType, UntypedStorage, journal, supply
 _DEVICES = ("cpu", "cuda")
 # These bound the size of a kernel, and the memory that pending work keeps alive.
 _MOST_WEIGHT, _MOST_RESULTS = 128, 32
+# Operands that the program has dropped may take this many bytes, or this many times the largest of them.
+_MOST_DROPPED_BYTES, _MOST_DROPPED = 32 << 20, 4
 _MOST_RECOMPUTED = 4  # costly functions, such as `exp`, behind a tensor that is saved for the backward pass
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.deferred: list[weakref.ref[Value]] = []
+        self.bytes_read = 0  # by the calls deferred since dropped operands were last counted
 
 
 _thread = _Thread()
@@ -60,6 +63,7 @@ def defer_kernel(
         value.operation, value.inputs, value.arguments, value.numbers = operation, inputs, arguments, numbers
         value.serial, value.device, value.computed_before = next(_serial_numbers), device, False
         value.users, value.savers, value.home = [], [], weakref.ref(storage)
+        bytes_read = _thread.bytes_read
         for position in site.tensors:
             source, arguments[position] = sources[position], None
             if (input := source._producer or source._reader) is None:
@@ -71,7 +75,9 @@ def defer_kernel(
             input.users.append(reference)
             inputs.append(input)
             weight += input.weight
-        value.weight = weight
+            if input.inputs is None:
+                bytes_read += source.nbytes()
+        value.weight, _thread.bytes_read = weight, bytes_read
         if storage._producer is not None:
             storage._producer.home = None
         storage._producer = value
@@ -80,6 +86,8 @@ def defer_kernel(
             journal.note("deferred")
         if weight > _MOST_WEIGHT or len(deferred) > 4 * _MOST_RESULTS:
             _keep_within_bounds(value)
+        if bytes_read > _MOST_DROPPED_BYTES:
+            _release_dropped_operands()
     return True
 
 
@@ -88,15 +96,37 @@ def _still_pending() -> list[Value]:
     return [value for reference in _thread.deferred if (value := reference()) and value.inputs is not None]
 
 
+def _results() -> list[Value]:
+    """Those of them that the program can still reach."""
+    return [value for value in _still_pending() if value.living_home() is not None]
+
+
 def _keep_within_bounds(newest: Value) -> None:
     newest.weight = sum(value.operation.weight for value in behind([newest]))
     if newest.weight > _MOST_WEIGHT:
         _compute([newest], "the limit on the size of a kernel")
     if len(_thread.deferred) > 4 * _MOST_RESULTS:
-        results = [value for value in _still_pending() if value.living_home() is not None]
+        results = _results()
         older = len(results) - _MOST_RESULTS // 2 if len(results) > _MOST_RESULTS else 0
         _thread.deferred = list(map(weakref.ref, results[older:]))
         _settle(results[:older], "the limit on pending results")
+
+
+def _dropped_bytes(work: set[Value]) -> list[int]:
+    """The size of each operand of `work` that eager code would have freed by now."""
+    operands = {input for value in work for input in value.inputs or () if input.inputs is None}
+    # The two references are the value's, and this call's.
+    return [operand.storage.nbytes() for operand in operands if sys.getrefcount(operand.storage) == 2]
+
+
+def _release_dropped_operands() -> None:
+    """A loop that adds up large temporaries would otherwise keep them all."""
+    _thread.bytes_read = 0
+    results = _results()
+    dropped = _dropped_bytes(behind(results))
+    if sum(dropped) > max(_MOST_DROPPED_BYTES, _MOST_DROPPED * max(dropped, default=0)):
+        _thread.deferred = []
+        _settle(results, "the limit on memory")
 
 
 def _compute(values: Iterable[Value], cause: str) -> None:
@@ -137,11 +167,8 @@ def _cause(what: str) -> str:
 def _is_cheap_to_recompute(value: Value, stored: set[Value]) -> bool:
     """Whether it takes little work, and keeps no more memory alive than it would take itself."""
     work = behind([value], stored)
-    sources = {input for each in work for input in each.inputs or () if input not in work}
-    # The two references are the value's, and this call's.
-    held = [s.storage.nbytes() for s in sources if s.inputs is None and sys.getrefcount(s.storage) == 2]
-    cost = sum(each.operation.cost for each in work)
-    return cost <= _MOST_RECOMPUTED and sum(held) < 2 * value.operation.site.bytes and value.overwritten() is None
+    cost, held = sum(each.operation.cost for each in work), sum(_dropped_bytes(work))
+    return cost <= _MOST_RECOMPUTED and held < 2 * value.operation.site.bytes and value.overwritten() is None
 
 
 def _settle(results: list[Value], cause: str) -> None:
@@ -161,6 +188,6 @@ def _settle(results: list[Value], cause: str) -> None:
 def settle_pending() -> None:
     """Ends a compiled call or its backward pass."""
     with _lock:
-        results = [value for value in _still_pending() if value.living_home() is not None]
-        _thread.deferred = []
+        results = _results()
+        _thread.deferred, _thread.bytes_read = [], 0
         _settle(results, "the end of the call")

@@ -48,9 +48,10 @@ def _read(path: Path) -> bytes | None:
     """An entry's code, if it is there and whole. Its time of access says when it was last wanted."""
     try:
         contents = path.read_bytes()
-        os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
     except OSError:
         return None
+    with contextlib.suppress(OSError):  # a read-only cache still serves what it has
+        os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
     code = contents[:-_DIGEST_BYTES]
     return code if contents[-_DIGEST_BYTES:] == _digest(path, code) else None
 

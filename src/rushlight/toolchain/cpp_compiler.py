@@ -65,7 +65,7 @@ def library(
     """The shared library of `source`, from the cache if it is there. `prelude` includes only our own headers."""
     compiler = _compiler()
     flags = [*_FLAGS, *(INCLUDE / f"{instruction_set}.flags").read_text().split(), f"-I{INCLUDE}", *cflags]
-    with tempfile.TemporaryDirectory(dir=code_cache.private_folder(root)) as work:
+    with tempfile.TemporaryDirectory(prefix="rushlight-") as work:
         main, built = Path(work, "_main.cpp"), Path(work, "library.so")
         Path(work, f"{name}.cpp").write_text(source, encoding="utf-8")
         main.write_text(f'{prelude}#include "{name}.cpp"\n', encoding="utf-8")
