@@ -206,6 +206,14 @@ class Totals {
   alignas(64) char totals_[kMostKept * kTotalBytes];
 };
 
+// A byte to store for each column. The compiler takes as many columns at once as fill a vector with the narrowest items
+// in a loop, so this has it interleave four vectors of floats, which hides the latency of a long chain of roundings.
+struct Interleaver {
+  ~Interleaver() { asm volatile("" : : "r"(bytes) : "memory"); }
+
+  alignas(64) uint8_t bytes[kBlockItems];
+};
+
 // Room for a costly value of every element of a task, from the pass that computes it to a later one.
 template <class T>
 struct Carried {

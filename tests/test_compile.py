@@ -394,6 +394,7 @@ def test_the_forms_of_compile(deferred):
 
     x, plain = rushlight.ones(3), decorated.__wrapped__
     assert decorated(x) and Holder().method(x, by=2) and compile(plain, backend="inductor", options={"a": 1})(x)
+    assert compile(plain, name="a", recompile_limit=1, isolate_recompiles=True, shapes_spec=None)(x)
     assert not compile(plain, backend="eager")(x) and compile(plain, disable=True) is plain
     for disabled in (rushlight.compiler.disable(plain), rushlight.compiler.disable(recursive=False)(plain)):
         assert compile(lambda: (disabled(x), plain(x)))() == (False, True)  # noqa: B023

@@ -59,13 +59,18 @@ def compile(
     backend: str | Callable[..., Any] | None = None,
     mode: str | None = None,
     options: dict[str, Any] | None = None,
+    name: str | None = None,
     disable: bool = False,
+    recompile_limit: int | None = None,
+    isolate_recompiles: bool = False,
+    shapes_spec: Any = None,
 ) -> Any:
     """The function or module with its pointwise operators and reductions fused, or a decorator that gives that.
 
     No graph is captured, so none can break (`fullgraph`), and sizes are always arguments of the kernels (`dynamic`).
     Every `mode` makes the same kernels, and `options` tune a compiler that is not here. The back ends "eager",
-    "aot_eager" and "cudagraphs" fuse nothing, and with `disable` the model is returned as it is.
+    "aot_eager" and "cudagraphs" fuse nothing, and with `disable` the model is returned as it is. `name`,
+    `recompile_limit`, `isolate_recompiles` and `shapes_spec` describe captured graphs, and so have nothing to apply to.
     """
     if mode is not None and options is not None:
         raise RuntimeError("compile(): give either mode or options, not both")

@@ -175,11 +175,14 @@ class _CpuSource(Source):
         rows = [*before, *steady]
         # See Note [Usual arguments] in maths.h. A row may be done twice only if it overwrites nothing that it reads.
         _, quick = self._element(number, hopeful=True)
+        if interleaved := _waits_on_roundings(terms):
+            quick, inside = ([*lines, "interleaver.bytes[i] = i;"] for lines in (quick, inside))
         if quick != inside and all(self.kernel.graph[member].overwrites is None for member in self.kernel.members):
             rows += ["int unusual = 0;", "#pragma omp simd reduction(| : unusual)", *braced(columns, quick)]
             rows.append("if (!unusual) continue;")
         rows += ["#pragma omp simd", *braced(columns, inside)]
         body = ["const Block<Given> block(arguments, number);", "const int64_t columns = block.columns;"]
+        body += ["Interleaver interleaver;"] * interleaved
         body += [f"Staged<{ITEMS[self.staged[at]]}, {self.item_type(at)}> staged{at};" for at in staged]
         body += [f"staged{at}.load(block, {at});" for at in staged if at not in dict(stores)]
         body += braced("for (int64_t r = 0; r < block.rows; ++r)", rows)
@@ -240,6 +243,12 @@ class _CpuSource(Source):
 
 def _cost(term: Term) -> int:
     return term.subject.cost if term.kind in ("apply", "unrolled") else 0
+
+
+def _waits_on_roundings(terms: Sequence[Term]) -> bool:
+    """Whether a loop is a long chain through halves. Rounding to bfloat16 is quick, so that takes a costly term too."""
+    halves = [term.dtype for term in terms if term.kind == "cast" and term.dtype in (_core.float16, _core.bfloat16)]
+    return len(halves) > 1 and (_core.float16 in halves or any(map(_cost, terms)))
 
 
 def _stepped_item(operand: int) -> str:
