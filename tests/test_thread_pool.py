@@ -11,7 +11,7 @@ import pytest
 import rushlight
 from tests.support import forced_threads
 
-pytestmark = [pytest.mark.core, pytest.mark.threaded]
+pytestmark = pytest.mark.core
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets the affinity")
 
 PRELUDE = """
@@ -59,6 +59,7 @@ def test_workers_start_when_first_needed_and_again_after_a_fork():
     assert printed_by(program, "3") == ["1", "True", "3"] * 2
 
 
+@pytest.mark.threaded
 def test_the_process_exits_while_a_daemon_thread_uses_the_pool():
     program = """
         started = threading.Event()
@@ -73,6 +74,7 @@ def test_the_process_exits_while_a_daemon_thread_uses_the_pool():
     assert printed_by(program, "3") == ["True"]
 
 
+@pytest.mark.threaded
 def test_python_threads_share_the_pool_while_it_is_resized():
     def multiply(value):
         rushlight.set_num_threads(value % 3 + 1)
