@@ -196,6 +196,23 @@ def schema_strings(lib):
 
 
 @works
+def a_destroyed_library_uncovers_what_it_replaced(lib):
+    base = lib.library.Library(fresh(), "DEF")
+    base.define("f(Tensor x) -> Tensor")
+    base.impl("f", lambda x: x + 1, "CPU")
+    f, x = getattr(lib.ops, base.ns).f, lib.zeros(2)
+    first, second = (lib.library.Library(base.ns, "FRAGMENT") for _ in range(2))
+    first.impl("f", lambda x: x + 2, "CPU", allow_override=True)
+    second.impl("f", lambda x: x + 3, "CPU", allow_override=True)
+    lib.library.register_vmap(f"{base.ns}::f", lambda info, in_dims, x: (x + 4, 0), lib=second)
+    seen = [f(x), lib.vmap(f)(x)]
+    for library in (first, second):
+        library._destroy()
+        seen += [f(x), lib.vmap(f)(x)]
+    return seen
+
+
+@works
 def dispatch_keys(lib):
     library = lib.library.Library(fresh(), "FRAGMENT")
     ops = getattr(lib.ops, library.ns)

@@ -47,13 +47,13 @@ def _definition(op: Any) -> Definition:
     return DEFINITIONS[name]
 
 
-def _register(op: Any, keys: Iterable[str], kernel: Any, lib: Library | None) -> Any:
+def register(op: Any, keys: Iterable[str], kernel: Any, lib: Library | None) -> Any:
     """Enters a kernel under each key, or without one gives a decorator that does."""
     name = qualified_name(op)
     if kernel is None:
-        return lambda kernel: _register(name, keys, kernel, lib)
+        return lambda kernel: register(name, keys, kernel, lib)
     for key in keys:
-        kernels_of(name)[key] = kernel
+        kernels_of(name).give(key, kernel, lib)
         if lib:
             lib._registered[name, key] = kernels_of(name)
     return kernel
@@ -68,14 +68,14 @@ def register_kernel(
     op: Any, device_types: str | Sequence[str] | None, func: Any = None, /, *, lib: Library | None = None
 ) -> Any:
     """Gives an operator its kernel for these types of device, or for all if they are None. Also a decorator."""
-    return _register(op, device_keys(device_types), func, lib)
+    return register(op, device_keys(device_types), func, lib)
 
 
 def register_fake(op: Any, func: Any = None, /, *, lib: Library | None = None, allow_override: bool = True) -> Any:
     """Gives an operator, defined or not, the function that makes its results on the meta device. Also a decorator."""
     if not allow_override and "meta" in kernels_of(qualified_name(op)):
         raise RuntimeError(f"{qualified_name(op)} has a fake kernel already")
-    return _register(op, ["meta"], func, lib)
+    return register(op, ["meta"], func, lib)
 
 
 impl_abstract = register_fake
@@ -110,15 +110,15 @@ def register_autograd(
             )
         return definition.record(values, lambda ctx: prepare(ctx, values, definition.below_autograd(values)), backward)
 
-    _register(op, ["autograd"], differentiable, lib)
+    register(op, ["autograd"], differentiable, lib)
 
 
 def register_vmap(op: Any, func: Any = None, /, *, lib: Library | None = None) -> Any:
     """Gives an operator a batching rule, like a Function's `vmap`, in place of the loop. Also a decorator."""
     if func is None:
         return functools.partial(register_vmap, op, lib=lib)
-    _definition(op).batch_by(func)
-    return func
+    _definition(op).batch_by_kernel()
+    return register(op, ["vmap"], func, lib)
 
 
 def register_autocast(op: Any, device_type: str, cast_inputs: DType, /, *, lib: Library | None = None) -> None:
@@ -133,7 +133,7 @@ def register_autocast(op: Any, device_type: str, cast_inputs: DType, /, *, lib: 
         args, kwargs = pytree.tree_map_only(is_eligible, lambda tensor: tensor.to(cast_inputs), (args, kwargs))
         return overload(*args, **kwargs)
 
-    _register(op, [f"autocast{device_type}"], cast, lib)
+    register(op, [f"autocast{device_type}"], cast, lib)
 
 
 def get_ctx() -> NoReturn:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import rushlight
 from rushlight import _core
@@ -22,10 +22,28 @@ from rushlight.library import recording
 from rushlight.library.schemas import Schema
 from rushlight.utils import _pytree as pytree
 
-# By dispatch key in lower case, which for a device is its type.
-Kernels: TypeAlias = dict[str, Callable[..., Any]]
 ANY_DEVICE, DECOMPOSITION = "compositeexplicitautograd", "compositeimplicitautograd"
 _SEQUENCES = (list, tuple)
+
+
+class Kernels(dict[str, Callable[..., Any]]):
+    """The latest kernel for each dispatch key in lower case, which for a device is its type."""
+
+    def __init__(self) -> None:
+        self._given: dict[tuple[str, object], Callable[..., Any]] = {}  # by key and owner, oldest first
+
+    def give(self, key: str, kernel: Callable[..., Any], owner: object) -> None:
+        self._given.pop((key, owner), None)
+        self[key] = self._given[key, owner] = kernel
+
+    def take_back(self, key: str, owner: object) -> None:
+        """Removes the owner's kernel, which uncovers any that it replaced."""
+        del self._given[key, owner]
+        if others := [kernel for (each, _), kernel in self._given.items() if each == key]:
+            self[key] = others[-1]
+        else:
+            self.pop(key, None)
+
 
 DEFINITIONS: dict[str, Definition] = {}
 _early_kernels: dict[str, Kernels] = {}  # of operators that are not defined yet
@@ -38,7 +56,7 @@ def kernels_of(name: str) -> Kernels:
         return DEFINITIONS[name].kernels
     if namespace == "aten" or (namespace, short) in GUESTS:
         raise NotImplementedError(f"{name} comes from a declaration, so rushlight.library cannot add kernels to it")
-    return _early_kernels.setdefault(name, {})
+    return _early_kernels.setdefault(name, Kernels())
 
 
 class _SchemaDeclaration(Declaration):
@@ -86,7 +104,7 @@ class Definition:
         publish_guest(self._public)
         namespaces.report_as(self._primitive, self._public)
         self.overload = namespaces.overload_for(self._public, (), PLAIN)
-        self.kernels = _early_kernels.pop(name, {})
+        self.kernels = _early_kernels.pop(name, Kernels())
         DEFINITIONS[name] = self
 
     def remove(self) -> None:
@@ -178,17 +196,23 @@ class Definition:
             return recording.record_under_transforms(self.name, values, self.below_autograd, lambda *_: None, backward)
         return self.record(values, lambda ctx: compute(), backward)
 
-    def batch_by(self, rule: Callable[..., Any]) -> None:
-        """Makes `rule(info, in_dims, *args, **kwargs)` what `vmap` runs in place of a loop."""
+    def batch_by_kernel(self) -> None:
+        """Makes `vmap` call the kernel for "vmap" with `(info, in_dims, *args, **kwargs)`, while there is one."""
         from rushlight.autograd.function_levels import by_vmap_rule
         from rushlight.transforms import Batch
 
-        def given_values(info: Any, in_dims: tuple[Any, ...], *values: Any) -> Any:
-            return self._apply(functools.partial(rule, info, in_dims[: self.schema.positional_count]), values)
+        usual = Batch.rules.make(self._primitive)
 
-        Batch.rules[self._primitive.operator] = lambda level, _, args, __: by_vmap_rule(
-            level, self.name, given_values, args
-        )
+        def given_values(info: Any, in_dims: tuple[Any, ...], *values: Any) -> Any:
+            positional_dims = in_dims[: self.schema.positional_count]
+            return self._apply(functools.partial(self.kernels["vmap"], info, positional_dims), values)
+
+        def batched(level: Batch, operator: _core.Operator, args: tuple[Any, ...], in_place: bool) -> Any:
+            if "vmap" not in self.kernels:
+                return usual(level, operator, args, in_place)
+            return by_vmap_rule(level, self.name, given_values, args)
+
+        Batch.rules[self._primitive.operator] = batched
 
     def record(self, values: Any, forward: Callable[[Any], Any], backward: Callable[..., Any]) -> Any:
         """Makes `backward` the derivative of `forward(ctx)`."""

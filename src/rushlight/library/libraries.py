@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight.library.custom_ops import device_keys, qualified_name
-from rushlight.library.definitions import DECOMPOSITION, Definition, Kernels, kernels_of
+from rushlight.library.custom_ops import device_keys, qualified_name, register
+from rushlight.library.definitions import DECOMPOSITION, Definition, Kernels
 from rushlight.library.schemas import Schema
 
 _DEVICES = "CPU|CUDA|HIP|HPU|IPU|Lazy|MAIA|Meta|MPS|MTIA|PrivateUse[123]|VE|XLA|XPU"
@@ -60,14 +60,13 @@ class Library:
         name = qualified_name(f"{self.ns}::{op_name}" if isinstance(op_name, str) and "::" not in op_name else op_name)
         if (name, key) in self._registered and not allow_override:
             raise RuntimeError(f"this library has given {name} a kernel for {key} already")
-        kernels_of(name)[key] = fn
-        self._registered[name, key] = kernels_of(name)
+        register(name, [key], fn, self)
 
     def _destroy(self) -> None:
         """Takes back everything that it added."""
         while self._registered:
             (_, key), kernels = self._registered.popitem()
-            kernels.pop(key, None)
+            kernels.take_back(key, self)
         while self._defined:
             self._defined.popitem()[1].remove()
 
@@ -95,7 +94,7 @@ def impl(qualname: Any, types: str | Sequence[str], func: Any = None, *, lib: Li
     It is a decorator when `func` is left out, and in its older form, `impl(library, name, dispatch_key)`.
     """
 
-    def register(kernel: Any) -> Any:
+    def add(kernel: Any) -> Any:
         if isinstance(qualname, Library):
             qualname.impl(types, kernel, func or "")
             return kernel
@@ -104,4 +103,4 @@ def impl(qualname: Any, types: str | Sequence[str], func: Any = None, *, lib: Li
             (lib or Library(qualified_name(qualname).partition("::")[0], "IMPL"))._add(qualname, kernel, key)
         return kernel
 
-    return register if func is None or isinstance(qualname, Library) else register(func)
+    return add if func is None or isinstance(qualname, Library) else add(func)
