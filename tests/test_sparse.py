@@ -203,6 +203,14 @@ def test_gradients_of_what_has_no_strided_twin(kind, program):
     assert check(lambda *args: eval(program, given | dict(zip(used, args, strict=True))), inputs, fast_mode=True)
 
 
+def test_gradcheck_does_not_pretend_to_vary_what_is_not_stored():
+    matrix, plain = rushlight.eye(2, dtype=rushlight.float64).to_sparse().requires_grad_(), rushlight.autograd.gradcheck
+    for check in (plain, rushlight.sparse.as_sparse_gradcheck(plain)):
+        assert check(rushlight.sin, matrix, masked=True)
+        with pytest.raises(NotImplementedError, match="masked=False"):
+            check(rushlight.sin, matrix, masked=False)
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.integers(0, 9), st.integers(0, 9), st.integers(0, 140), st.integers(0, 400), st.sampled_from("fdi"))
 def test_products_at_any_size(rows, columns, width, count, code):

@@ -208,8 +208,8 @@ def gradcheck(
 
     The whole Jacobian is compared, or with `fast_mode` one random projection of each block. `check_undefined_grad`
     also checks that outputs whose gradient is zero contribute nothing. The engine itself sees to `check_grad_dtypes`,
-    and a sparse input varies only in its stored values, as under `masked=True`. `check_forward_ad` compares tangents
-    too, and the two batched checks compare each mode under `vmap` with a loop.
+    and a sparse input varies only in its stored values, so `masked=False` is refused for one. `check_forward_ad`
+    compares tangents too, and the two batched checks compare each mode under `vmap` with a loop.
     """
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError("gradcheck(): expected at least one of check_forward_ad and check_backward_ad to be True")
@@ -218,7 +218,7 @@ def gradcheck(
     if any(isinstance(each, Tensor) and each.layout is not _core.strided for each in _as_tuple(inputs)):
         from rushlight.sparse.checking import through_values
 
-        func, inputs = through_values(func, inputs)
+        func, inputs = through_values(func, inputs, masked)
     check = _Check(func, _as_tuple(inputs), eps, atol, rtol)
     try:
         if check_backward_ad:
