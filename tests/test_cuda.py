@@ -18,7 +18,7 @@ import pytest
 import rushlight
 from rushlight import cuda, nn
 from rushlight.cuda import availability, cublas, programs
-from rushlight.utils.checkpoint import checkpoint
+from rushlight.utils.checkpoint import checkpoint, get_device_states, set_device_states
 from rushlight.utils.data import DataLoader
 from tests.cuda_support import has_real_driver
 from tests.stand_in import prototypes
@@ -427,6 +427,22 @@ def test_seeds_and_states():
         rushlight.rand(2, generator=own)
     with pytest.raises(RuntimeError, match="16 bytes"):
         own.set_state(on_cpu)
+
+
+def test_the_states_of_the_devices_that_tensors_lie_on():
+    devices, states = get_device_states(rushlight.ones(1), {"nested": rushlight.ones(1, device="cuda:0")})
+    drawn = rushlight.rand(3, device="cuda:0").tolist()
+    set_device_states(devices, states)
+    assert devices == [0] and rushlight.rand(3, device="cuda:0").tolist() == drawn
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_saving_on_the_cpu(pinned):
+    x = rushlight.full((2, 3), 3.0, device="cuda", requires_grad=True)
+    with (hooks := rushlight.autograd.graph.save_on_cpu(pin_memory=pinned)):
+        y = x * x
+    y.sum().backward()
+    assert x.grad.tolist() == [[6] * 3] * 2 and hooks.pack_hook(x)[1].is_pinned() == pinned
 
 
 def test_a_checkpoint_replays_dropout():

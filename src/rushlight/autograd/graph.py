@@ -9,7 +9,7 @@ from rushlight import _core
 from rushlight._core import Node as Node
 from rushlight.autograd.handles import RemovableHandle
 from rushlight.autograd.hooks import Hook, add_node_hook, add_tensor_hook
-from rushlight.declare import Tensor, extend
+from rushlight.declare import Tensor, extend, ops
 
 
 def _saved_names(node: Node) -> list[str]:
@@ -94,10 +94,16 @@ class saved_tensors_hooks:
 
 
 class save_on_cpu(saved_tensors_hooks):
-    """Keeps saved tensors on the CPU. `pin_memory` matters only for an accelerator of `device_type`."""
+    """Keeps saved tensors on the CPU. With `pin_memory`, those from an accelerator of `device_type` are pinned."""
 
     def __init__(self, pin_memory: bool = False, device_type: str = "cuda") -> None:
-        super().__init__(lambda tensor: (tensor.device, tensor.detach().cpu()), lambda kept: kept[1].to(kept[0]))
+        def pack(tensor: Tensor) -> tuple[Any, Tensor]:
+            can_pin = not tensor.is_cpu and tensor.device.type == device_type and tensor.layout is _core.strided
+            if pin_memory and can_pin:
+                return tensor.device, ops.empty_like(tensor, device=_core.cpu, pin_memory=True).copy_(tensor.detach())
+            return tensor.device, tensor.detach().cpu()
+
+        super().__init__(pack, lambda kept: kept[1].to(kept[0], non_blocking=pin_memory))
 
 
 class _HandleGroup:

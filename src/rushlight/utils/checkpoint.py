@@ -16,6 +16,8 @@ from rushlight.amp.autocast_mode import current_settings
 from rushlight.autograd import Function, backward
 from rushlight.autograd.graph import saved_tensors_hooks
 from rushlight.operators.generator import default_generators
+from rushlight.tensors.devices import backend_of
+from rushlight.utils._pytree import tree_leaves
 
 _stops_early: ContextVar[bool | None] = ContextVar("stops_early", default=None)
 
@@ -53,14 +55,16 @@ def _keep_arguments(ctx: Any, args: Sequence[Any]) -> None:
 
 
 def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
-    """The accelerators that the tensors lie on, and their generators' states. Only the CPU has a generator."""
-    return [], []
+    """The indices of the accelerators that the tensors lie on, and their generators' states."""
+    devices = {leaf.device for leaf in tree_leaves(args) if isinstance(leaf, Tensor)}
+    used = [each for each in default_generators() if each.device.index is not None and each.device in devices]
+    return [each.device.index or 0 for each in used], [each.get_state() for each in used]
 
 
 def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
-    """Restores what `get_device_states` gave."""
-    if devices:
-        raise RuntimeError(f"only the CPU has a generator, so devices must be empty, got {list(devices)}")
+    """Restores what `get_device_states` gave, for CUDA unless `device_type` names another kind."""
+    for index, state in zip(devices, states, strict=True):
+        backend_of(device_type or "cuda").default_generators()[index].set_state(state)
 
 
 def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
