@@ -17,6 +17,7 @@ def test_a_file_is_read_when_one_of_its_operators_is_called_or_described():
         read = lambda name: f"rushlight.operators.{name}" in sys.modules
         sort, fft = rushlight.Tensor.sort, rushlight.fft.fft
         assert not read("sorting") and not read("fourier") and not read("scans") and "numpy" not in sys.modules
+        assert not {f"rushlight.tensors.{name[:-3]}" for name in rushlight.tensors._LOADED_ON_USE} & sys.modules.keys()
         assert sort(rushlight.tensor([2, 1])).values.tolist() == [1, 2] and read("sorting")
         assert sort is rushlight.Tensor.sort
         assert "norm" in inspect.signature(fft).parameters and read("fourier")
@@ -60,7 +61,8 @@ def test_an_interrupted_first_call_can_be_made_again():
     """)
 
 
-def test_a_star_import_has_the_names_that_load_on_first_use():
+def test_a_star_import_has_the_names_that_load_on_first_use_and_no_modules():
     names = {}
     exec("from rushlight import *", names)
     assert {"save", "manual_seed", "autocast", "add"} <= names.keys()
+    assert not {"tensors", "operators", "submodule_loader"} & names.keys()

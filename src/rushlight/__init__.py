@@ -85,7 +85,9 @@ _LAZY = {
     **dict.fromkeys(("save", "load"), ".serialization"),
 }
 __getattr__ = submodule_loader(__name__, _LAZY)
-__all__ = [name for name in (*globals(), *_LAZY) if not name.startswith("_")]
+del submodule_loader
+__all__ = [name for name, value in globals().items() if name[0] != "_" and type(value) is not type(operators)]
+__all__ += _LAZY
 
 
 def __dir__() -> list[str]:

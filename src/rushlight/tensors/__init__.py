@@ -3,7 +3,7 @@
 import importlib
 import os
 
-_LOADED_ON_USE = {"printing.py", "storage_conversions.py", "typed_storages.py"}
+_LOADED_ON_USE = {"legacy_storages.py", "printing.py", "storage_conversions.py", "typed_storages.py"}
 
 for _file in sorted(os.listdir(__path__[0])):
     if _file.endswith(".py") and _file[0].isalpha() and _file not in _LOADED_ON_USE:
