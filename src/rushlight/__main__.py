@@ -68,7 +68,7 @@ def main() -> None:
         from rushlight.distributed import run
 
         return run.main(sys.argv[2:])
-    from rushlight.compat.commands import run_command  # argparse would slow every launch
+    from rushlight.commands import run_command  # argparse would slow every launch
 
     run_command(sys.argv[1:], _version())
 

@@ -15,7 +15,8 @@ from rushlight.compat import PYTORCH_VERSION, SITE_FOLDER
 DIST_INFO = f"torch-{PYTORCH_VERSION}.dist-info"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: rushlight\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 # Modules that PyTorch has no counterpart of.
-_OUR_OWN = {"compat", "declare", "interception", "lazy", "operators", "queries", "tensors"}
+_OUR_OWN = {"commands", "compat", "declare", "explaining", "extending", "formulas", "interception", "lazy", "observing"}
+_OUR_OWN |= {"operators", "queries", "rank_variables", "tensors", "toolchain", "transforms"}
 
 
 def _stubs(folder: Path, parts: tuple[str, ...]) -> Iterator[tuple[str, str]]:

@@ -29,7 +29,7 @@ from rushlight._core import (
     updated,
     wrap_dim,
 )
-from rushlight.declare import conversions, errors, kernel_table, layers
+from rushlight.declare import conversions, errors, introspection, kernel_table, layers
 from rushlight.declare.decorators import composite, formula, pointwise, primitive, reduction, view
 from rushlight.declare.extending import extend, supply
 from rushlight.declare.parameters import (

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import DEFAULT_FORMS
-from rushlight.declare.registry import publish, publish_guest
+from rushlight.declare.registry import publish
 
 Declared = TypeVar("Declared", bound=Callable[..., Any])
 
@@ -34,6 +34,8 @@ class Family:
         if function.__globals__.get("__name__", "").startswith("rushlight."):
             forms = options.pop("forms", DEFAULT_FORMS[self._family])
             return publish(Declaration(self._family, function, name, forms, options))
+        from rushlight.declare.guests import publish_guest
+
         forms = options.pop("forms", "")
         return publish_guest(Declaration(self._family, function, name, forms, {"namespace": "user", **options}))
 

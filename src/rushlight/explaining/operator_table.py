@@ -17,7 +17,8 @@ from rushlight.cuda.devices import load_backend
 from rushlight.declare import journal, kernel_table, ops
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import placements
-from rushlight.declare.registry import DECLARATIONS, GUESTS
+from rushlight.declare.guests import GUESTS
+from rushlight.declare.registry import DECLARATIONS
 from rushlight.explaining import sources
 from rushlight.extending.layouts import definitions
 from rushlight.observing import wording

@@ -10,7 +10,8 @@ from rushlight import _core
 from rushlight.declare import Size
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import IN_PLACE, PLAIN, WITH_OUT
-from rushlight.declare.registry import DECLARATIONS, GUEST_WATCHERS, GUESTS
+from rushlight.declare.guests import GUEST_WATCHERS, GUESTS
+from rushlight.declare.registry import DECLARATIONS
 from rushlight.interception.schemas import Name, choose, names_of
 
 _IN_PLACE_FORMS = {"inplace", "inplace_function", "inplace_flag"}

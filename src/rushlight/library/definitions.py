@@ -15,8 +15,8 @@ from rushlight import _core
 from rushlight.declare import Tensor, layers
 from rushlight.declare.declaration import Declaration
 from rushlight.declare.forms import PLAIN
+from rushlight.declare.guests import GUESTS, publish_guest
 from rushlight.declare.parameters import Signature
-from rushlight.declare.registry import GUESTS, publish_guest
 from rushlight.interception import namespaces
 from rushlight.library import recording
 from rushlight.library.schemas import Schema

@@ -1,4 +1,4 @@
-"""Spread, covariance and histograms."""
+"""Spread and covariance."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import warnings
 from typing import Any
 
-from rushlight.declare import Ints, Tensor, composite, float32, float64, int64, kernels, ops, output, primitive
+from rushlight.declare import Ints, Tensor, composite, int64, kernels, ops, output, primitive
 from rushlight.declare import bool as bool_
 from rushlight.operators._folding import folded_count, folded_dims, unfolded
 from rushlight.operators._precision import in_full_precision
@@ -206,43 +206,3 @@ def corrcoef(input: Tensor) -> Tensor:
     if ratios.dtype.is_complex:
         return ops.view_as_complex(ops.view_as_real(ratios).clamp(-1, 1))
     return ratios.clamp(-1, 1)
-
-
-@composite
-def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    """How often each non-negative integer occurs in the vector `input`, or the sum of its `weights`."""
-    if input.dtype.is_floating_point or input.dtype.is_complex or input.dtype is bool_:
-        raise NotImplementedError(f"only integers can be counted, got {input.dtype}")
-    if input.ndim != 1 or minlength < 0:
-        raise RuntimeError(
-            f"expected a vector and a minlength of 0 or more, got shape {list(input.shape)} and {minlength}"
-        )
-    if weights is not None and weights.shape != input.shape:
-        raise RuntimeError(f"the weights must have the input's shape {list(input.shape)}, got {list(weights.shape)}")
-    if not input.numel():
-        return input.new_zeros(minlength, dtype=int64)
-    least, most = input.amin().item(), input.amax().item()
-    if least < 0 or most == 2**63 - 1:
-        raise RuntimeError(f"the values must be from 0 to 2**63 - 2, got {least} to {most}")
-    terms = input.new_ones((), dtype=int64).expand(input.shape) if weights is None else weights.to(float64)
-    totals = terms.new_zeros(max(most + 1, minlength)).scatter_add_(0, input.long(), terms)
-    return totals.to(float32) if weights is not None and weights.dtype is float32 else totals
-
-
-@primitive(forms="function method out")
-def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """How many elements fall in each of `bins` equal parts of `min` to `max`, by default of the data's range."""
-    if not input.dtype.is_floating_point:
-        raise NotImplementedError(f"expected a floating-point tensor, got {input.dtype}")
-    if min == max and input.numel() and not input.is_meta:
-        min, max = float(input.min()), float(input.max())
-    if min == max:
-        min, max = min - 1, max + 1
-    if bins <= 0 or not -math.inf < min < max < math.inf:
-        raise RuntimeError(f"expected at least one bin and a finite, rising range, got {bins} from {min} to {max}")
-    values = in_full_precision(input.reshape(-1))
-    places = ((values - min) * bins / (max - min)).long().clamp_(0, bins - 1)
-    outside = ~((values >= min) & (values <= max))
-    ones = places.new_ones(()).expand(places.shape)
-    counts = places.new_zeros(bins + 1).scatter_add_(0, places.masked_fill_(outside, bins), ones)
-    return counts[:bins].to(input.dtype)
