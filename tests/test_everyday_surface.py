@@ -146,7 +146,7 @@ def test_an_operand_that_a_finaliser_shrinks(size):
 
 def test_wrong_arguments_neither_crash_nor_hang():
     command = [sys.executable, "-m", "tests.wrong_calls", "0", "30"]
-    done = subprocess.run(command, cwd=pathlib.Path(__file__).parents[1], capture_output=True, text=True, check=True)
+    done = subprocess.run(command, cwd=pathlib.Path(__file__).parents[1], capture_output=True, text=True)
     *faults, total = done.stdout.splitlines()
-    assert faults == []
+    assert (faults, done.returncode) == ([], 0)
     assert int(total.split()[0]) > 10_000

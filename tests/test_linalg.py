@@ -46,6 +46,12 @@ def test_pivots_that_lapack_would_overrun_are_refused(pivots):
         linalg.ldl_solve(rushlight.eye(2), rushlight.tensor(pivots, dtype=rushlight.int32), rushlight.eye(2))
 
 
+def test_pivots_of_another_length_never_reach_lapack():
+    pivots = rushlight.tensor([3, 3, 3], dtype=rushlight.int32)
+    with pytest.raises(RuntimeError, match="pivots"):
+        rushlight.ops.rushlight.ldl_solution(rushlight.eye(2), pivots, rushlight.eye(2), False)
+
+
 def test_only_pivoted_factors_need_scipy(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.linalg", None)
     matrix = rushlight.tensor(MIXED[0], requires_grad=True)

@@ -2,8 +2,8 @@
 
     python -m tests.wrong_calls SEED CALLS [NAME ...]
 
-An exception is a good answer. A crash, a hang or an internal error is printed with the call that caused it. The calls
-run in child processes with capped memory, and a new child takes over from one that dies.
+An exception is a good answer. A crash, a hang or an internal error is printed with the call that caused it, and
+makes the exit status 1. The calls run in child processes with capped memory, and another takes over from one that dies.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ import sys
 import warnings
 
 import rushlight as rl
+from rushlight.declare.forms import WITH_OUT, placements
 from rushlight.declare.registry import DECLARATIONS
 
 MEMORY, SECONDS = 2 << 30, 4
@@ -25,6 +26,8 @@ EXTREMES = (-(2**63), -(2**40), 2**40, 2**62, 2**63 - 1, 2**64)
 DTYPES = [
     getattr(rl, name) for name in ["bool", "uint8", "int32", "int64", "float16", "float32", "float64", "complex64"]
 ]
+PLACES = {"ops": rl.declare.ops, "top": rl, "method": rl.Tensor, "functional": rl.nn.functional}
+PLACES |= {name: getattr(rl, name) for name in ("linalg", "special", "fft")}
 
 
 class Draw:
@@ -111,17 +114,10 @@ class Draw:
         return draws.get(parameter.kind_name, type(None))()
 
 
-def public_forms(declaration):
-    """Pairs of a function and whether it takes `out=`."""
-    name, forms = declaration.base_name, declaration.forms
-    if not forms:
-        return []
-    found = [(getattr(rl.declare.ops, name), False)]
-    if "out" in forms and "function" in forms:
-        found.append((getattr(rl, name), True))
-    if "inplace" in forms:
-        found.append((getattr(rl.Tensor, f"{name}_"), False))
-    return found
+def forms_of(declaration):
+    """Pairs of a function and whether it takes `out=`. Even an internal operator can be reached, through `ops`."""
+    places = sorted(placements(declaration.base_name, declaration.forms, ()))
+    return [(getattr(PLACES[place], name), form == WITH_OUT) for place, name, form in places]
 
 
 def describe(value):
@@ -134,9 +130,9 @@ def describe(value):
 def draw_call(declaration, seed):
     rl.manual_seed(0)
     draw, signature = Draw(seed), declaration.signature()
-    function, takes_out = draw.pick(public_forms(declaration))
+    function, takes_out = draw.pick(forms_of(declaration))
     args = [draw.anything() for _ in range(draw.pick((1, 2, 3)))] if signature.takes_varargs else []
-    kwargs = {"out": draw.tensor()} if takes_out else {}
+    kwargs = {"out": draw.tensor()} if takes_out and draw.chance(0.5) else {}
     for position, parameter in enumerate(signature.parameters):
         if parameter.required and position < signature.positional_count:
             args.append(draw.value(parameter))
@@ -152,6 +148,7 @@ def report(declaration, seed, what):
 
 
 def attempt(declaration, seed):
+    """Whether the call was answered properly."""
     function, args, kwargs = draw_call(declaration, seed)
     try:
         result = function(*args, **kwargs)
@@ -160,18 +157,19 @@ def attempt(declaration, seed):
                 tensor.clone()
                 if tensor.requires_grad:
                     tensor.backward(rl.ones_like(tensor), retain_graph=True)
-    except INTERNAL_ERRORS as error:
-        report(declaration, seed, repr(error))
-    except Exception:
-        pass
+    except Exception as error:
+        if isinstance(error, INTERNAL_ERRORS) or "internal error" in str(error):
+            report(declaration, seed, repr(error))
+            return False
+    return True
 
 
 def main(seed, calls, names):
     warnings.simplefilter("ignore")
     rl.set_num_threads(1)
-    chosen = [each for each in DECLARATIONS if public_forms(each) and (not names or each.base_name in names)]
+    chosen = [each for each in DECLARATIONS if not names or each.base_name in names]
     work = [(each, f"{seed} {each.name} {number}") for each in chosen for number in range(calls)]
-    progress = memoryview(mmap.mmap(-1, 8)).cast("q")
+    progress, proper = (memoryview(mmap.mmap(-1, 8)).cast("q") for _ in range(2))
     while progress[0] < len(work):
         if not os.fork():
             with contextlib.suppress(ValueError):  # not every system can cap it
@@ -179,14 +177,15 @@ def main(seed, calls, names):
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             while progress[0] < len(work):
                 signal.setitimer(signal.ITIMER_PROF, SECONDS)
-                attempt(*work[progress[0]])
+                proper[0] += attempt(*work[progress[0]])
                 progress[0] += 1
             os._exit(0)
         if status := os.waitstatus_to_exitcode(os.wait()[1]):
             report(*work[progress[0]], "hang" if status == -signal.SIGPROF else f"exit status {status}")
             progress[0] += 1
     print(f"{len(work)} calls")
+    return proper[0] < len(work)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
+    sys.exit(main(sys.argv[1], int(sys.argv[2]), sys.argv[3:]))

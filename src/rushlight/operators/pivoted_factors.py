@@ -198,6 +198,8 @@ def _check_blocks(pivots: list[int]) -> None:
 @primitive(forms="", grads={"packed": no_derivative, "sides": no_derivative})
 def ldl_solution(packed: Tensor, pivots: Tensor, sides: Tensor, hermitian: bool) -> Tensor:
     """The solution for the matrix that has these factors."""
+    check_system(packed, sides)  # LAPACK trusts the shapes too
+    _check_pivots(packed, pivots, (int32, int64))
 
     def each(numpy: Any, factors: Any, swaps: Any, columns: Any) -> Any:
         solve, solution = scipy_routine(_symmetry(packed, hermitian) + "trs", factors), numpy.empty_like(columns)
