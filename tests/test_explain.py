@@ -420,6 +420,7 @@ def test_the_source_of_every_compiled_cell_is_found():
         ("F.linear", ["autocast    lower", "bias: grad\n", "cpu/matmul.cpp"]),
         ("conv2d", ["none of its own", "convolve "]),
         ("mm", ["sparse_csr"]),
+        ("cumsum", ["autocast    none", "on a GPU    autocast: float32"]),
     ],
 )
 def test_the_operator_table(name, expected):

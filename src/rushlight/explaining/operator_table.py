@@ -30,6 +30,7 @@ _POLICIES = {
     "lower": "lower: its arguments are cast to the lower precision",
     "float32": "float32: its arguments are cast to float32",
     "widest": "widest: its arguments are cast to float32 if any is",
+    "keep": "keep: neither its arguments nor its parts' are cast",
 }
 _KEY = f"""\
 C: compiled, for {kernel_table.instruction_set}.  P: a back end's method, or Python.  s: a stand-in.
@@ -142,10 +143,8 @@ def _derivatives(declaration: Declaration) -> list[str]:
     return [*lines, f"its node is {declaration.node_name}, which may save {', '.join(captures) or 'nothing'}"]
 
 
-def _policy(declaration: Declaration) -> str:
-    if callable(declaration.autocast):
-        return f"chosen for each call by {_derivative_text(declaration.autocast)}"
-    return _POLICIES.get(declaration.autocast, declaration.autocast)
+def _policy(policy: str | Callable[..., str]) -> str:
+    return f"chosen for each call by {_derivative_text(policy)}" if callable(policy) else _POLICIES.get(policy, policy)
 
 
 def _entry(declaration: Declaration) -> str:
@@ -159,7 +158,8 @@ def _entry(declaration: Declaration) -> str:
         "declared": [sources.shown(site)],
         "rule": [sources.shown(rule)] if rule else [],
         "derivative": _derivatives(declaration),
-        "autocast": [_policy(declaration)],
+        "autocast": [_policy(declaration.autocast)],
+        "on a GPU": [f"autocast: {_policy(declaration.autocast_cuda)}"] if declaration.autocast_cuda else [],
     }
     lines = [(declaration.function.__doc__ or "").partition("\n")[0], ""]
     lines += [f"{'' if at else name:12}{line}" for name, values in facts.items() for at, line in enumerate(values)]
