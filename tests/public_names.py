@@ -58,6 +58,12 @@ def modules():
     return [importlib.import_module(f"rushlight.{short}".rstrip(".")) for short in MODULES]
 
 
+def own_members(kind):
+    """An optimizer's class gains its `step` when the first is made, which must not change the list."""
+    names = {*vars(kind), *["step"] * issubclass(kind, modules()[0].optim.Optimizer)}
+    return sorted(name for name in names if name[0] != "_")
+
+
 def public_objects():
     classes = set()
     for module in modules():
@@ -66,7 +72,7 @@ def public_objects():
             yield path, value
             if isinstance(value, type) and value not in classes:
                 classes.add(value)
-                yield from ((f"{path}.{each}", getattr(value, each)) for each in sorted(vars(value)) if each[0] != "_")
+                yield from ((f"{path}.{each}", getattr(value, each)) for each in own_members(value))
 
 
 def lines():
