@@ -70,6 +70,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     assert all(found[name].tolist() == weights.tolist() for name, weights in expected.items())
 
 
+def test_files_may_lie_in_a_folder_with_an_accented_name(tmp_path):
+    (folder := tmp_path / "Mes données").mkdir()
+    (folder / "café.txt").write_text(TEXT, encoding="utf-8")
+    result = run(tmp_path, folder / "café.txt", "--steps", "2", "--checkpoint", folder / "modèle.pt")
+    assert result.returncode == 0 and "model" in rushlight.load(folder / "modèle.pt"), result.stderr
+
+
 @pytest.mark.parametrize(
     "data, encoding",
     [
