@@ -259,7 +259,7 @@ void multiply_deep(const Product& product, const Plan& plan) {
 template <class T>
 void multiply_complex(const Product& product, const Plan& plan) {
   const auto& [out, a, b, bias, extent] = product;
-  const auto [rows, columns, depth] = extent;
+  const int64_t rows = extent.rows, columns = extent.columns, depth = extent.depth;  // clang 16 needs plain names
   multiply_plainly<T>(product, plan);
   const int64_t pitch = round_up(2 * columns, 32) + 16;
   Buffer<Real<T>> buffer((rows + pitch) * 2 * plan.block_depth);
