@@ -16,7 +16,7 @@ demo: build
 # It is byte-compiled as pip would do it, since an environment may forbid writing bytecode on import.
 build: .venv/has-tools
 	@test -f build/release/build.ninja || $(CMAKE) -S . -B build/release $${CMAKE_OPTIONS:-}
-	cmake --build build/release
+	MAKEFLAGS= cmake --build build/release
 	@cmake --install build/release --prefix src > /dev/null
 	@$(BIN)/python -m compileall -q src
 

@@ -88,7 +88,3 @@ __getattr__ = submodule_loader(__name__, _LAZY)
 del submodule_loader
 __all__ = [name for name, value in globals().items() if name[0] != "_" and type(value) is not type(operators)]
 __all__ += _LAZY
-
-
-def __dir__() -> list[str]:
-    return [*globals(), *_LAZY.keys() - globals().keys()]

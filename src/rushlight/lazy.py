@@ -9,7 +9,13 @@ from typing import Any
 
 
 def submodule_loader(package: str, homes: Mapping[str, str] | None = None) -> Callable[[str], Any]:
-    """A module `__getattr__` that imports submodules, and the names that `homes` maps to the modules holding them."""
+    """A module `__getattr__` that imports submodules, and the names that `homes` maps to the modules holding them.
+
+    The package also gets a `__dir__` that lists those names.
+    """
+    if homes:
+        names = vars(sys.modules[package])
+        names["__dir__"] = lambda: sorted({*names, *names.get("__all__", ()), *homes})
 
     def load(name: str) -> Any:
         if homes and name in homes:

@@ -28,6 +28,3 @@ else:
     ]
     __all__ += modules.__all__
     __getattr__ = submodule_loader(__name__, dict.fromkeys(modules.__all__, ".modules") | {"DataParallel": ".parallel"})
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

@@ -49,7 +49,3 @@ __all__ = [
 # A class lives in the module that has its name in lower case.
 _HOMES = {name: f".{name.lower()}" for name in __all__ if not name.islower()} | {"SparseAdam": ".sparse_adam"}
 __getattr__ = submodule_loader(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})

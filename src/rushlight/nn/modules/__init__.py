@@ -86,6 +86,3 @@ if not TYPE_CHECKING:
     # Type checkers cannot read a computed __all__, and would pass on none of the layers.
     __all__ = sorted(_HOMES)
     __getattr__ = submodule_loader(__name__, _HOMES)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
