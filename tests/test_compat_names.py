@@ -34,7 +34,7 @@ torch.ao.quantization.QuantStub()
 
 PAIR = [T(3, low=0.5), T(2, 2, low=0.5)]
 OTHER_ARGUMENTS = {
-    "add div maximum minimum mul pow sub": [(PAIR,), (1.5,), ([1.5, 2.0],)],
+    "add clamp_max clamp_min div maximum minimum mul pow sub": [(PAIR,), (1.5,), ([1.5, 2.0],)],
     "addcdiv addcmul": [(PAIR, PAIR), (PAIR, PAIR, 0.5), (PAIR, PAIR, [0.5, 2.0])],
     "lerp": [(PAIR, 0.25), (PAIR, PAIR)],
     "copy": [(PAIR,)],

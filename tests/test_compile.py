@@ -434,3 +434,13 @@ def test_a_module_compiles_in_place(deferred):
     module.compile()
     assert module(x) and list(module.state_dict()) == ["weight", "bias"]
     assert not copy.deepcopy(module)(x) and not pickle.loads(pickle.dumps(module))(x)
+
+
+def test_a_stance_turns_fusion_off(kernels):
+    fused = compile(lambda x: (x + 1).exp())
+    with rushlight.compiler.set_stance("force_eager"):
+        fused(randn(9))
+    rushlight.compiler.set_stance("force_eager")(fused)(randn(9))
+    assert kernels == []
+    fused(randn(9))
+    assert kernels == ["add exp"]

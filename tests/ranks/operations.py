@@ -318,6 +318,16 @@ def synchronised_batch_norm_sees_one_batch():
     assert_close(model.module.state_dict(), alone.state_dict())
 
 
+@check
+def collectives_with_derivatives():
+    x = of(rank).requires_grad_()
+    total, parts, second = dist.nn.all_reduce(x), dist.nn.all_gather(x), dist.nn.broadcast(x, 1)
+    same((total, parts, second), (sum(map(of, RANKS)), tuple(map(of, RANKS)), of(1)))
+    weights = sum(of(each + 3) for each in RANKS)
+    for result, share in (total, 1), (sum(part * each for each, part in enumerate(parts)), rank), (second, rank == 1):
+        same(torch.autograd.grad(result, x, of(rank + 3))[0], weights * share)
+
+
 dist.destroy_process_group()
 dist.init_process_group("mpi", "tcp://localhost:1234", rank=rank, world_size=3)
 check(dist.barrier)

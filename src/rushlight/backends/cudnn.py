@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from types import SimpleNamespace
 
 from rushlight.xpu import is_available
 
@@ -11,6 +12,7 @@ __all__ = ["flags", "is_available", "version"]
 
 enabled, allow_tf32 = True, True
 benchmark, deterministic = False, False
+conv, rnn = SimpleNamespace(fp32_precision="tf32"), SimpleNamespace(fp32_precision="tf32")
 
 
 def version() -> None:

@@ -42,7 +42,8 @@ def _placeholder(feature: str, name: str) -> type:
 def _listed_value(module: str, name: str) -> Any:
     if name in ALIASES.get(module, ()):
         home, _, original = ALIASES[module][name].partition(":")
-        return getattr(importlib.import_module(f"rushlight.{home}".rstrip(".")), original)
+        found = importlib.import_module(f"rushlight.{home}".rstrip("."))
+        return getattr(found, original) if original else found
     return _placeholder(_FEATURES[module, name], name)
 
 
@@ -56,6 +57,8 @@ def complete(module: ModuleType) -> None:
         try:
             return own_lookup(name)
         except AttributeError:
+            if f"{inner}.{name}".lstrip(".") in _LISTED:  # a name such as `__config__`, which is not usually looked for
+                return importlib.import_module(f"rushlight.{inner}".rstrip(".") + f".{name}")
             if (inner, name) not in _FEATURES and name not in ALIASES.get(inner, ()):
                 raise
         return vars(module).setdefault(name, _listed_value(inner, name))

@@ -8,14 +8,24 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from rushlight import _core
+from rushlight.autograd.grad_mode import Mode
 from rushlight.declare import layers
 
 T = TypeVar("T")
 
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_STANCES = (
+    "default",
+    "force_eager",
+    "eager_on_recompile",
+    "fail_on_recompile",
+    "eager_then_compile",
+    "aot_eager_then_compile",
+)
+_NEVER = 2**63 - 1  # as the least work that is worth deferring
 _FUSING_BACKENDS, _PLAIN_BACKENDS = ("inductor",), ("aot_eager", "cudagraphs", "eager")
 
 
@@ -104,6 +114,45 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
     return functools.partial(_wrap, _call_unfused) if fn is None else _wrap(_call_unfused, fn)
 
 
+class set_stance(Mode):
+    """Under "force_eager" compiled functions fuse nothing, on any thread: from now on, or in a block or a function.
+
+    The other stances say when to capture a graph again, and none is ever captured.
+    """
+
+    _least_fused: ClassVar[int] = 0
+
+    def __init__(
+        self, stance: str = "default", *, skip_guard_eval_unsafe: bool = False, force_backend: str | None = None
+    ) -> None:
+        if stance not in _STANCES:
+            raise RuntimeError(f"set_stance(): stance must be one of {_STANCES}, got {stance!r}")
+        if force_backend not in (None, *list_backends()):
+            raise RuntimeError(f"set_stance(): force_backend must be one of {list_backends()}, got {force_backend!r}")
+        self.is_eager = stance == "force_eager" or force_backend in _PLAIN_BACKENDS
+        self._before = [self._swap(self.is_eager)]
+
+    @staticmethod
+    def _swap(is_eager: bool) -> bool:
+        was_eager = _core.least_deferred() == _NEVER
+        if is_eager and not was_eager:
+            set_stance._least_fused = _core.swap_least_deferred(_NEVER)
+        elif was_eager and not is_eager:
+            _core.swap_least_deferred(set_stance._least_fused)
+        return was_eager
+
+    def __enter__(self) -> None:
+        self._outer = self._before.pop() if self._before else self._swap(self.is_eager)
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        self._swap(self._outer)
+
+    def __call__(self, function: Callable[..., Any]) -> Any:
+        if self._before:
+            self._swap(self._before.pop())
+        return super().__call__(function)
+
+
 def is_compiling() -> bool:
     """Whether the code is being traced instead of run. It never is, so a program takes its usual branches."""
     return False
@@ -129,5 +178,5 @@ def cudagraph_mark_step_begin() -> None:
     """Marks an iteration for CUDA graphs, which are not used."""
 
 
-assume_constant_result = allow_in_graph
+assume_constant_result = nested_compile_region = allow_in_graph
 is_dynamo_compiling = is_exporting = is_compiling

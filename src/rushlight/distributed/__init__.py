@@ -7,3 +7,6 @@ from rushlight.distributed.objects import *
 from rushlight.distributed.point_to_point import *
 from rushlight.distributed.reductions import ReduceOp, reduce_op
 from rushlight.distributed.work import Work
+from rushlight.lazy import submodule_loader
+
+__getattr__ = submodule_loader(__name__)

@@ -63,6 +63,10 @@ class ContinuousBernoulli(Chances, ExponentialFamily):
             lambda t: t**-2 + (1 - (t / 2).tanh() ** -2) / 4, lambda t: 1 / 12 - t**2 / 240, self.logits
         )
 
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        with rushlight.no_grad():
+            return ContinuousBernoulli.rsample(self, sample_shape)  # and not a subclass's
+
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.icdf(self._param.new_empty(self._extended_shape(sample_shape)).uniform_())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from operator import attrgetter
 
 import rushlight
@@ -25,6 +26,10 @@ class Normal(LocationScale, ExponentialFamily):
     _natural_params = property(lambda self: (self.loc / self.variance, -0.5 / self.variance))
     _log_normalizer = staticmethod(lambda x, y: (-math.pi / y).log() / 2 - x.square() / (4 * y))
     _mean_carrier_measure = 0
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        with rushlight.no_grad():
+            return Normal.rsample(self, sample_shape)  # a subclass that squashes both must not squash this twice
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (LOG_ROOT_TAU + 0.5)

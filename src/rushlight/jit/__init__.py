@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Final, TypeVar
+from typing import Any, Final, NamedTuple, TypeVar
 
 from rushlight.compiler import allow_in_graph, is_compiling
 
@@ -25,3 +25,14 @@ def ignore(drop: Any = False, **kwargs: object) -> Any:
 def annotate(the_type: object, the_value: T) -> T:
     """The value, whose type only a compiler needs."""
     return the_value
+
+
+class TracerWarning(Warning):
+    """What a tracer would warn with. Libraries filter it."""
+
+
+class Attribute(NamedTuple):
+    """A module's attribute, with its type for a compiler."""
+
+    value: Any
+    type: Any

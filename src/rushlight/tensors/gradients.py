@@ -12,6 +12,15 @@ from rushlight.declare import Tensor, extend
 
 @extend(Tensor)
 class _Gradients:
+    @property
+    def _grad(self: Any) -> Tensor | None:
+        """`grad`. Programs that share a model between processes hand gradients over by this name."""
+        return self.grad
+
+    @_grad.setter
+    def _grad(self: Any, grad: Tensor | None) -> None:
+        self.grad = grad
+
     def backward(
         self: Any,
         gradient: Tensor | None = None,

@@ -34,6 +34,14 @@ class _Resizing:
         _core.resize(self, sizes, strides)
         return self
 
+    def resize(self: Any, *sizes: Any) -> Tensor:
+        """The older `reshape`: unlike `resize_`, it keeps the number of elements."""
+        return self.reshape(*sizes)
+
+    def resize_as(self: Any, tensor: Tensor) -> Tensor:
+        """The older `reshape_as`."""
+        return self.reshape(tensor.shape)
+
     def resize_as_(self: Any, the_template: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
         """`resize_` to the shape of another tensor."""
         if memory_format is _core.preserve_format:

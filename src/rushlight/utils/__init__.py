@@ -2,4 +2,4 @@
 
 from rushlight.lazy import submodule_loader
 
-__getattr__ = submodule_loader(__name__)
+__getattr__ = submodule_loader(__name__, {"swap_tensors": "._swapping"})

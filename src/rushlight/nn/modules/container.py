@@ -76,7 +76,7 @@ class _ModuleSequence(Module):
         """Add a module before the one at `index`."""
         if not -len(self) <= index <= len(self):
             raise IndexError(f"cannot insert at {index} among {len(self)} modules")
-        *modules, added = self.append(module)
+        *modules, added = _ModuleSequence.append(self, module)._modules.values()
         modules.insert(index, added)
         self._renumber(modules)
         return self
@@ -130,13 +130,20 @@ class ModuleList(_ModuleSequence):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.extend(modules)
 
     def _name_at(self, index: int) -> str:
         return str(_position(index, len(self._modules)))
 
     def _sliced(self, index: slice) -> Self:
         return type(self)(list(self._modules.values())[index])
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        """Add several modules at the end, without calling a subclass's `append`."""
+        for module in list(modules):
+            super().append(module)
+        return self
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
@@ -154,7 +161,8 @@ class ModuleDict(Module):
 
     def __init__(self, modules: Any = None) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:  # a subclass's `update` may mean something else
+            self.update(modules)
 
     def __len__(self) -> int:
         return len(self._modules)
@@ -222,7 +230,8 @@ class ParameterList(Module):
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
         self._size = 0
-        self.extend(() if values is None else values)
+        if values is not None:
+            self.extend(values)
 
     def __len__(self) -> int:
         return self._size
@@ -265,7 +274,8 @@ class ParameterDict(Module):
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}
-        self.update(() if parameters is None else parameters)
+        if parameters is not None:
+            self.update(parameters)
 
     def __len__(self) -> int:
         return len(self._keys)
