@@ -1,9 +1,11 @@
 """`compile` fuses what it should, and changes nothing that a program can see."""
 
+import contextlib
 import copy
 import ctypes
 import errno
 import inspect
+import itertools
 import os
 import pickle
 import shlex
@@ -326,6 +328,24 @@ def test_an_interrupted_update_is_made_once(deferred):
             assert x[0].item() - start in (count - 1, count)
     finally:
         signal.signal(signal.SIGALRM, before)
+
+
+def test_an_interruption_after_any_call_leaves_the_layers_as_they_were(deferred):
+    def interrupt(frame, event, argument):
+        if event == "c_return" and next(countdown) == 0:
+            raise KeyboardInterrupt
+
+    step, before = compile(lambda: (rushlight.ones(3) + 1).exp()), (_core.layers_on(), _core.layers_off())
+    step()
+    for calls in itertools.count():
+        countdown = itertools.count(calls, -1)
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(interrupt)
+            step()
+            sys.setprofile(None)
+            break
+        assert (_core.layers_on(), _core.layers_off()) == before
+    assert calls > 10
 
 
 def test_explain_shows_the_kernels_and_what_forced_them(kernels):

@@ -99,8 +99,8 @@ def compile(
 
 def _call_unfused(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     was_on = bool(_core.layers_on() & layers.FUSION)
-    layers.switch(layers.FUSION, False)
     try:
+        layers.switch(layers.FUSION, False)
         return function(*args, **kwargs)
     finally:
         layers.switch(layers.FUSION, was_on)

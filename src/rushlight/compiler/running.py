@@ -178,8 +178,10 @@ def compute(wanted: set[Value], cause: str) -> None:
     else:
         graph, values = _graph(wanted)
         steps = _steps(graph, values[0].device)
-    on, off = _core.swap_layers_on(0), _core.swap_layers_off(_EVERY_LAYER)
-    try:
+    on, off = _core.layers_on(), _core.layers_off()
+    try:  # Ctrl-C may come after any call, and must not leave a layer off
+        _core.swap_layers_on(0)
+        _core.swap_layers_off(_EVERY_LAYER)
         for step, program in steps:
             if _latest is not turn:  # a signal handler or a finaliser has computed some of these meanwhile
                 if wanted := {value for value in wanted if value.inputs is not None}:
@@ -187,5 +189,7 @@ def compute(wanted: set[Value], cause: str) -> None:
                 return
             _run(step, program, values, cause)
     finally:
-        _core.swap_layers_on(on)
-        _core.swap_layers_off(off)
+        try:
+            _core.swap_layers_on(on)
+        finally:
+            _core.swap_layers_off(off)
