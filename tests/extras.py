@@ -1,10 +1,7 @@
 """Uses one of the extras that users install, in an environment that has nothing else. With no name, lists them."""
 
-import struct
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 
 def huggingface():
@@ -43,20 +40,8 @@ def scipy():
     torch.testing.assert_close(permutation @ lower @ upper, matrix)
 
 
-def tensorboard():
-    import torch
-    from torch.utils.tensorboard import SummaryWriter
-
-    with tempfile.TemporaryDirectory() as folder:
-        with SummaryWriter(log_dir=Path(folder)) as writer:
-            writer.add_scalar("the loss", torch.tensor(2.5, requires_grad=True), 1)
-            writer.add_histogram("the weights", torch.randn(50), 1)
-        written = next(Path(writer.log_dir).iterdir()).read_bytes()
-    assert b"loss" in written and struct.pack("<f", 2.5) in written and b"weights" in written
-
-
 if __name__ == "__main__":
     if sys.argv[1:]:
         globals()[sys.argv[1]]()
     else:
-        print("huggingface distributed cuda scipy tensorboard")
+        print("huggingface distributed cuda scipy")

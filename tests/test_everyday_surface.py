@@ -51,6 +51,12 @@ def array_without_dimensions_is_shared(lib):
 
 
 @OUTCOMES
+def an_infinity_spoils_no_earlier_gradient_of_logcumsumexp(lib):
+    x = lib.tensor([0, 1, float("inf"), 2], requires_grad=True)
+    return lib.autograd.grad(x.logcumsumexp(0).sum(), x)
+
+
+@OUTCOMES
 def parts_are_assigned(lib):
     z = lib.zeros(2, 3, dtype=lib.complex64)
     z.real, z.imag = 2, ramp(lib)

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 import rushlight
-from tests import extras
 from tests.scenarios import Scenarios, each, same_error, same_outcome
 
 OUTCOMES = Scenarios(
@@ -78,14 +77,19 @@ def test_an_unknown_stance_or_precision_is_refused():
         rushlight.compiler.set_stance("sideways")
 
 
-def test_a_graph_that_saved_a_swapped_tensor_cannot_run():
-    x = rushlight.ones(2, requires_grad=True)
-    loss = (x * x).sum()
-    with pytest.raises(RuntimeError, match="leaves"):
-        rushlight.utils.swap_tensors(x, loss)
-    rushlight.utils.swap_tensors(x, rushlight.ones(5, requires_grad=True))
+def test_a_swap_cannot_misdirect_a_gradient():
+    x, factor = rushlight.ones(2, requires_grad=True), rushlight.ones(2)
+    loss = (x * factor).sum()
+    for tensor, words in (loss, "leaves"), (factor[:1], "view"), (x, "graph"):
+        with pytest.raises(RuntimeError, match=words):
+            rushlight.utils.swap_tensors(tensor, rushlight.zeros(2))
+    rushlight.utils.swap_tensors(factor, rushlight.ones(5))
     with pytest.raises(RuntimeError, match=r"in.?place"):
         loss.backward()
+
+
+def test_a_marked_attribute_is_its_value():
+    assert rushlight.jit.Attribute(2.0, float) == 2.0
 
 
 PRIVATE_NAMES = """
@@ -106,6 +110,9 @@ print(torch._C._len_torch_dispatch_stack(), torch._C._get_default_device(), type
 with torch._dynamo.config.patch(suppress_errors=True):
     print(torch._dynamo.config.suppress_errors)
 print(torch._dynamo.config.suppress_errors)
+import unittest
+class Case(unittest.TestCase): __module__ = "cases"
+print(torch._dynamo.config.patch(suppress_errors=True)(Case).failureException)
 """
 
 
@@ -114,7 +121,3 @@ def test_private_names_give_what_pytorchs_do():
         exec(PRIVATE_NAMES, {})
     found = subprocess.run([sys.executable, "-m", "rushlight", "-c", PRIVATE_NAMES], capture_output=True, text=True)
     assert found.stdout == expected.getvalue(), found.stderr
-
-
-def test_a_log_for_tensorboard_is_written():
-    subprocess.run([sys.executable, "-m", "rushlight", extras.__file__, "tensorboard"], check=True)

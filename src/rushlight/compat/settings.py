@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,25 +15,28 @@ cache_size_limit, suppress_errors = 8, False
 cpp, triton = SimpleNamespace(), SimpleNamespace()
 
 
-def _patcher(module: str) -> Callable[..., Any]:
-    @contextlib.contextmanager
-    def patch(arg1: Any = None, arg2: Any = None, **kwargs: Any) -> Iterator[None]:
-        """Assigns settings for a block or a function: one by its name, a dict of them, or keywords."""
-        settings = vars(sys.modules[module])
-        changes = {arg1: arg2} if isinstance(arg1, str) else (arg1 or {}) | kwargs
-        before = {name: settings[name] for name in changes if name in settings}
-        settings.update(changes)
-        try:
-            yield
-        finally:
-            for name in changes:
-                del settings[name]
-            settings.update(before)
+class _Patch(contextlib.ContextDecorator):
+    """Assigns settings for a block or a function: one by its name, a dict of them, or keywords."""
 
-    return patch
+    def __init__(self, module: str, arg1: Any = None, arg2: Any = None, /, **kwargs: Any) -> None:
+        self._settings, self._before = vars(sys.modules[module]), list[dict[str, Any]]()
+        self._changes = {arg1: arg2} if isinstance(arg1, str) else (arg1 or {}) | kwargs
+
+    def __enter__(self) -> None:
+        self._before.append({name: self._settings[name] for name in self._changes if name in self._settings})
+        self._settings.update(self._changes)
+
+    def __exit__(self, *exception: object) -> None:
+        for name in self._changes:
+            del self._settings[name]
+        self._settings.update(self._before.pop())
+
+    def __call__(self, function: Any) -> Any:
+        """A class, such as a test case, stays one."""
+        return function if isinstance(function, type) else super().__call__(function)
 
 
-patch_dynamo, patch_inductor = _patcher("torch._dynamo.config"), _patcher("torch._inductor.config")
+patch_dynamo, patch_inductor = partial(_Patch, "torch._dynamo.config"), partial(_Patch, "torch._inductor.config")
 
 
 def show() -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from rushlight import _core
-from rushlight.autograd.grad_mode import Mode
+from rushlight.autograd.grad_mode import Mode as _Mode
 from rushlight.declare import layers
 
 T = TypeVar("T")
@@ -114,7 +114,7 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
     return functools.partial(_wrap, _call_unfused) if fn is None else _wrap(_call_unfused, fn)
 
 
-class set_stance(Mode):
+class set_stance(_Mode):
     """Under "force_eager" compiled functions fuse nothing, on any thread: from now on, or in a block or a function.
 
     The other stances say when to capture a graph again, and none is ever captured.

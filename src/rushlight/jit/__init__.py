@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, TypeVar
 
 from rushlight.compiler import allow_in_graph, is_compiling
 
@@ -31,8 +31,6 @@ class TracerWarning(Warning):
     """What a tracer would warn with. Libraries filter it."""
 
 
-class Attribute(NamedTuple):
-    """A module's attribute, with its type for a compiler."""
-
-    value: Any
-    type: Any
+def Attribute(value: T, type: object) -> T:
+    """The value of a module's attribute, whose type only a compiler needs."""
+    return value

@@ -81,8 +81,8 @@ def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
 
 
 def logcumsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: int) -> Tensor:
-    """No exponent here is positive, so nothing overflows."""
-    links = (previous(result, dim, -math.inf) - result).exp()
+    """No exponent here is positive, so nothing overflows. An infinite total owes nothing to what came before it."""
+    links = (previous(result, dim, -math.inf) - result).masked_fill(result == math.inf, -math.inf).exp()
     return (input - result).exp().conj() * linked_sum(grad, links.conj(), dim, True)
 
 
