@@ -216,3 +216,11 @@ def test_long_rows_are_folded_whole(shape, dtype):
     array[..., -1], array[..., 30_000] = 99, -99
     for name, reference in ("sum", np.sum), ("amax", np.max), ("amin", np.min):
         np.testing.assert_array_equal(getattr(rushlight.from_numpy(array), name)(-1), reference(array, -1))
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("width", [7, 8, 31, 77, 3001])
+def test_equal_rows_have_equal_sums_wherever_they_lie(width):
+    row = rushlight.randn(width, generator=rushlight.Generator().manual_seed(width))
+    assert row.repeat(23, 1).sum(1).tolist() == [row.sum().item()] * 23
+    assert row.sum().item() == pytest.approx(sum(row.tolist()), abs=1e-4)

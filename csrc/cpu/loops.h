@@ -13,6 +13,12 @@
 
 namespace rushlight::cpu {
 
+#if defined(__AVX512F__)
+constexpr int kFloatLanes = 16;
+#else
+constexpr int kFloatLanes = 8;
+#endif
+
 template <class T>
 constexpr ScalarType stored_type = scalar_type_of<std::conditional_t<std::is_same_v<T, bool>, Bool, T>>();
 
@@ -84,39 +90,58 @@ struct FoldLoops {
     return count - count % 64;
   }
 
+  // Memory streams faster for several rows at once. Their lanes then share the registers.
+  static constexpr int kAbreast = kInFours ? 4 : 1;
+  static constexpr int kLanes = kAbreast > 1 ? kFloatLanes : sizeof(Total) == 1 ? 64 : 32;
+
   // Folding into many lanes at once lets the compiler vectorise without reordering anything.
-  static void fold_rows(char* totals, const char* input, int64_t pitch, int64_t rows, int64_t count) {
-    constexpr int kLanes = sizeof(Total) == 1 ? 64 : 32;
-    for (int64_t row = 0; row < rows; ++row) {
-      const Stored<Input>* run = items<Input>(input + row * pitch);
-      Total total = items<Total>(totals)[row];
-      int64_t i = 0;
-      if constexpr (is_complex<Total>) {  // the compiler would keep their lanes in memory
-        if constexpr (requires { Fold::kAdds; }) i = add_parts(total, run, count);
-        for (; i + 4 <= count; i += 4) total = Fold::combine(total, four(run + i, 1));
-      } else if (count >= kLanes) {
-        Stored<Total> lanes[kLanes];
-        std::fill_n(lanes, kLanes, Fold::start());
-        for (; kInFours && i + 4 * kLanes <= count; i += 4 * kLanes) {
+  template <int kRows>
+  static void fold_abreast(Stored<Total>* totals, const char* input, int64_t pitch, int64_t count) {
+    const auto run = [=](int row) { return items<Input>(input + row * pitch); };
+    int64_t i = 0;
+    if constexpr (is_complex<Total>) {  // the compiler would keep their lanes in memory
+      Total total = totals[0];
+      if constexpr (requires { Fold::kAdds; }) i = add_parts(total, run(0), count);
+      for (; i + 4 <= count; i += 4) total = Fold::combine(total, four(run(0) + i, 1));
+      totals[0] = total;
+    } else if (count >= kLanes) {
+      Stored<Total> lanes[kRows][kLanes];
+#pragma GCC unroll 4
+      for (int row = 0; row < kRows; ++row) std::fill_n(lanes[row], kLanes, Fold::start());
+      const auto absorb = [&](auto term) {
+#pragma GCC unroll 4
+        for (int row = 0; row < kRows; ++row) {
 #pragma omp simd
           for (int lane = 0; lane < kLanes; ++lane)
-            lanes[lane] = Fold::combine(lanes[lane], four(run + i + lane, kLanes));
+            lanes[row][lane] = Fold::combine(lanes[row][lane], term(run(row) + i + lane));
         }
-        for (; i + kLanes <= count; i += kLanes) {
-#pragma omp simd
-          for (int lane = 0; lane < kLanes; ++lane)
-            lanes[lane] = Fold::combine(lanes[lane], Fold::element(run[i + lane]));
-        }
+      };
+      for (; kInFours && i + 4 * kLanes <= count; i += 4 * kLanes) absorb([](auto* at) { return four(at, kLanes); });
+      for (; i + kLanes <= count; i += kLanes) absorb([](auto* at) { return Fold::element(*at); });
+#pragma GCC unroll 4
+      for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 6
         for (int half = kLanes / 2; half; half /= 2) {
 #pragma omp simd
-          for (int lane = 0; lane < half; ++lane) lanes[lane] = Fold::combine(lanes[lane], lanes[lane + half]);
+          for (int lane = 0; lane < half; ++lane)
+            lanes[row][lane] = Fold::combine(lanes[row][lane], lanes[row][lane + half]);
         }
-        total = Fold::combine(total, lanes[0]);
+        totals[row] = Fold::combine(totals[row], lanes[row][0]);
       }
-      for (; i < count; ++i) total = Fold::combine(total, Fold::element(run[i]));
-      items<Total>(totals)[row] = total;
     }
+    for (int row = 0; row < kRows; ++row) {
+      Total total = totals[row];
+      for (int64_t j = i; j < count; ++j) total = Fold::combine(total, Fold::element(run(row)[j]));
+      totals[row] = total;
+    }
+  }
+
+  static void fold_rows(char* totals, const char* input, int64_t pitch, int64_t rows, int64_t count) {
+    int64_t row = 0;
+    if constexpr (kAbreast > 1)
+      for (; row + kAbreast <= rows; row += kAbreast)
+        fold_abreast<kAbreast>(items<Total>(totals) + row, input + row * pitch, pitch, count);
+    for (; row < rows; ++row) fold_abreast<1>(items<Total>(totals) + row, input + row * pitch, pitch, count);
   }
 
   static void fold_columns(char* bytes, const char* input, int64_t pitch, int64_t rows, int64_t count) {
