@@ -21,7 +21,7 @@ build: .venv/has-tools
 	@$(BIN)/python -m compileall -q src
 
 test: build .venv/has-vision
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 bench: build .venv/has-clients
 	$(BIN)/python benchmarks/run.py --chart docs/speed.svg
@@ -60,7 +60,7 @@ sanitize: .venv/has-test
 	.ci/variant sanitize
 
 sanitize-all: .venv/has-vision
-	.ci/variant sanitize -n auto
+	.ci/variant sanitize -n auto --dist worksteal
 
 # The threaded tests under ThreadSanitizer.
 sanitize-threads: .venv/has-test
