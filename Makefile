@@ -55,9 +55,10 @@ format: .venv/has-lint
 	ruff format .
 	clang-format -i $(CXX_FILES)
 
-# Under AddressSanitizer and UBSan: the core's tests, and then every test.
+# Under AddressSanitizer and UBSan: the core's tests but for the slowest, and then every test.
 sanitize: .venv/has-test
-	.ci/variant sanitize
+	.ci/variant sanitize -n auto --dist worksteal -m core -k "not gradcheck and not decomposition" \
+		$$(grep -l mark.core tests/test_*.py | grep -v -e test_product_kernels -e test_devices)
 
 sanitize-all: .venv/has-vision
 	.ci/variant sanitize -n auto --dist worksteal

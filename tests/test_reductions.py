@@ -218,7 +218,6 @@ def test_long_rows_are_folded_whole(shape, dtype):
         np.testing.assert_array_equal(getattr(rushlight.from_numpy(array), name)(-1), reference(array, -1))
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("width", [7, 8, 31, 77, 3001])
 def test_equal_rows_have_equal_sums_wherever_they_lie(width):
     row = rushlight.randn(width, generator=rushlight.Generator().manual_seed(width))
