@@ -10,6 +10,12 @@ import pytest
 from rushlight.declare import kernel_table
 
 OTHERS = [name for name in kernel_table.available_instruction_sets() if name != kernel_table.instruction_set]
+# In runs short enough to be shared among the workers.
+KERNEL_TOPICS = [
+    "operator_laws",
+    "product_kernels layer_kernels recurrent_kernels optimizer_steps",
+    "pointwise maths reductions iterator indexing random thread_pool",
+]
 
 
 def python(*arguments, instruction_set):
@@ -19,8 +25,9 @@ def python(*arguments, instruction_set):
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_kernels_on(name):
-    selection = ["-m", "core", "--ignore=tests/test_ownership.py", "tests"]
+@pytest.mark.parametrize("topics", KERNEL_TOPICS, ids=lambda topics: topics.split()[0])
+def test_kernels_on(name, topics):
+    selection = ["-m", "core", *(f"tests/test_{topic}.py" for topic in topics.split())]
     run = python("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *selection, instruction_set=name)
     assert run.returncode == 0, run.stdout[-4000:]
 
