@@ -8,7 +8,6 @@ import threading
 import time
 
 import pytest
-import torch
 
 import rushlight
 from rushlight import nn
@@ -16,13 +15,14 @@ from rushlight.declare import journal
 from rushlight.profiler import DeviceType, ProfilerActivity, profile, record_function
 from rushlight.utils.flop_counter import FlopCounterMode, flop_registry, register_flop_formula
 from tests.cuda_support import gpu  # noqa: F401
+from tests.support import pytorch
 from tests.extending_support import example
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Profiler:UserWarning")
 
 
 def both(function, *args):
-    return function(rushlight, *args), function(torch, *args)
+    return function(rushlight, *args), function(pytorch(), *args)
 
 
 def by_key(profiler, **options):
@@ -172,7 +172,9 @@ def test_what_recipes_do_works_as_in_pytorch():
         return len(cut_short.key_averages()), labels
 
     assert (
-        recipe(rushlight) == recipe(torch) == (0, ["enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"] * 3)
+        recipe(rushlight)
+        == recipe(pytorch())
+        == (0, ["enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"] * 3)
     )
     for refused in (rushlight.autograd.profiler.emit_nvtx, lambda: rushlight.profiler._ExperimentalConfig(other=True)):
         with pytest.raises(NotImplementedError):
@@ -238,7 +240,7 @@ def test_collection_can_be_paused_and_the_older_face_works():
     ],
 )
 def test_mistakes_raise_as_in_pytorch(mistake):
-    for lib in (rushlight, torch):
+    for lib in (rushlight, pytorch()):
         with pytest.raises(AssertionError):
             mistake(lib)
 
