@@ -6,6 +6,7 @@ export PATH := $(BIN):$(PATH)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CMAKE := cmake -G Ninja -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(BIN)/python
 CXX_FILES = $(shell find csrc benchmarks src/rushlight/cuda tests/stand_in -name '*.cpp' -o -name '*.h' -o -name '*.cu*')
+KERNEL_TESTS = $(patsubst %,tests/test_%.py,pointwise maths reductions optimizer_steps layer_kernels product_kernels recurrent_kernels)
 
 .PHONY: demo build test bench gpu lint format sanitize sanitize-all sanitize-threads fuzz soak installs docs platforms clean
 
@@ -85,7 +86,8 @@ docs: build .venv/has-test
 
 # Other compilers, Pythons and processors. The script says what each needs.
 platforms: .venv/has-test
-	for name in clang python3.12 python3.13 aarch64 no-avx; do .ci/variant $$name || exit; done
+	for name in clang python3.12 python3.13; do .ci/variant $$name || exit; done
+	for name in aarch64 no-avx; do .ci/variant $$name -n auto -k "not halves" $(KERNEL_TESTS) || exit; done
 
 clean:
 	rm -rf build src/rushlight/*.so

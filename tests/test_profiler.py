@@ -15,8 +15,8 @@ from rushlight.declare import journal
 from rushlight.profiler import DeviceType, ProfilerActivity, profile, record_function
 from rushlight.utils.flop_counter import FlopCounterMode, flop_registry, register_flop_formula
 from tests.cuda_support import gpu  # noqa: F401
-from tests.support import pytorch
 from tests.extending_support import example
+from tests.support import pytorch
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Profiler:UserWarning")
 
