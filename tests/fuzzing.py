@@ -9,9 +9,7 @@ import contextlib
 import ctypes
 import faulthandler
 import io
-import os
 import pickle
-import resource
 import sys
 import warnings
 import zipfile
@@ -22,6 +20,7 @@ from hypothesis import strategies as st
 
 import rushlight as rl
 from rushlight.serialization import names
+from tests.limits import cap_memory
 
 MEMORY, SECONDS = 3 << 30, 15
 OUR_FAULTS = (SystemError, UnboundLocalError, NameError, RecursionError, MemoryError, AssertionError)
@@ -218,9 +217,7 @@ TARGETS = [damaged_files, damaged_pickles, made_up_pickles, einsum, indexing, dl
 def set_limits():
     warnings.simplefilter("ignore")
     faulthandler.enable()
-    if "asan" not in os.environ.get("LD_PRELOAD", ""):  # which reserves terabytes
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    cap_memory(MEMORY)
 
 
 def main(examples, start=0, *chosen):

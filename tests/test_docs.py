@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.limits import needs_reuse
+
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SNIPPETS = {
@@ -17,7 +19,7 @@ SNIPPETS = {
 }
 
 
-@pytest.mark.parametrize("page", SNIPPETS)
+@pytest.mark.parametrize("page", [pytest.param(page, marks=[needs_reuse] * (page == "tour.md")) for page in SNIPPETS])
 def test_a_pages_snippets_run_in_order(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(SNIPPETS[page]))
     command = [sys.executable, "-m", "rushlight", "page.py"]

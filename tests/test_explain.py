@@ -24,6 +24,7 @@ from rushlight.overrides import TorchFunctionMode
 from rushlight.profiler import profile, record_function
 from rushlight.utils._python_dispatch import TorchDispatchMode
 from tests.extending_support import example
+from tests.limits import needs_reuse
 
 
 def names(explanation, kind):
@@ -102,6 +103,7 @@ def test_views_are_told_from_copies(function, effect):
     assert explain(function, rushlight.ones(2, 3)).events[-1].effect == effect
 
 
+@needs_reuse
 def test_reuse_is_the_allocators():
     gc.collect()
     _core.empty_cache()
@@ -298,6 +300,7 @@ def test_a_long_run_is_summarised_in_bounded_memory():
     assert "to stay within 200" in explanation.tree() and len(explanation.digest.ledger.run.levels) <= 2003
 
 
+@needs_reuse
 def test_the_journal_does_not_grow_while_no_calls_are_made():
     x = rushlight.ones(2, requires_grad=True)
     worker = threading.Thread(target=lambda: [x.sin().shape for _ in range(5000)])

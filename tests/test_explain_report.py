@@ -143,8 +143,9 @@ onload = () => {{
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser_one_click_leads_from_the_slowest_operator_to_its_source(gpt, tmp_path):
+def test_in_a_browser_one_click_leads_from_the_slowest_operator_to_its_source(gpt, tmp_path, monkeypatch):
     _, report, data = gpt
+    monkeypatch.delenv("LD_PRELOAD", raising=False)  # a sanitizer would hang the browser
     (visitor := tmp_path / "visitor.html").write_text(VISITOR.format(report.as_uri()))
     quiet = "gpu quic background-networking component-update sync"
     flags = [

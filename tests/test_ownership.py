@@ -1,7 +1,6 @@
 """Who keeps what alive: cycles, deep graphs, leaks, shared memory, the allocator, and threads."""
 
 import gc
-import os
 import sys
 import threading
 import weakref
@@ -12,6 +11,7 @@ import pytest
 
 import rushlight
 from rushlight import _core
+from tests.limits import needs_reuse
 
 pytestmark = pytest.mark.core
 DEEP = 100_000
@@ -205,7 +205,7 @@ def test_objects_cannot_be_made_without_their_constructor():
             object.__new__(kind)
 
 
-@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="a sanitized build caches nothing")
+@needs_reuse
 def test_the_allocator_reuses_blocks_within_its_bound():
     rushlight.empty(1 << 20)
     fresh = _core.allocator_statistics()[3]

@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.limits import needs_reuse
+
 ROOT = Path(__file__).parent.parent
 TOUR = (ROOT / "docs" / "tour.md").read_text()
 
 
+@needs_reuse
 @pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", TOUR, re.DOTALL), ids=lambda code: "")
 def test_a_script_runs_alone(code):
     if "queue_device" in code:  # a device can be registered only once in a process

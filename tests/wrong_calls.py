@@ -6,7 +6,6 @@ An exception is a good answer. A crash, a hang or an internal error is printed w
 makes the exit status 1. The calls run in child processes with capped memory, and another takes over from one that dies.
 """
 
-import contextlib
 import math
 import mmap
 import os
@@ -19,8 +18,9 @@ import warnings
 import rushlight as rl
 from rushlight.declare.forms import WITH_OUT, placements
 from rushlight.declare.registry import DECLARATIONS
+from tests.limits import IS_SANITIZED, cap_memory
 
-MEMORY, SECONDS = 2 << 30, 4
+MEMORY, SECONDS = 2 << 30, 40 if IS_SANITIZED else 4
 INTERNAL_ERRORS = (SystemError, UnboundLocalError, NameError, RecursionError)
 EXTREMES = (-(2**63), -(2**40), 2**40, 2**62, 2**63 - 1, 2**64)
 DTYPES = [
@@ -172,8 +172,7 @@ def main(seed, calls, names):
     progress, proper = (memoryview(mmap.mmap(-1, 8)).cast("q") for _ in range(2))
     while progress[0] < len(work):
         if not os.fork():
-            with contextlib.suppress(ValueError):  # not every system can cap it
-                resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+            cap_memory(MEMORY)
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             while progress[0] < len(work):
                 signal.setitimer(signal.ITIMER_PROF, SECONDS)
