@@ -52,6 +52,11 @@ def test_pivots_of_another_length_never_reach_lapack():
         rushlight.ops.rushlight.ldl_solution(rushlight.eye(2), pivots, rushlight.eye(2), False)
 
 
+def test_a_wide_matrix_never_reaches_lapacks_symmetric_factorisation():
+    with pytest.raises(RuntimeError, match="square"):
+        rushlight.ops.rushlight.ldl_factors(rushlight.ones(2, 50), False)
+
+
 def test_only_pivoted_factors_need_scipy(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.linalg", None)
     matrix = rushlight.tensor(MIXED[0], requires_grad=True)

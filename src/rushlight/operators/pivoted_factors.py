@@ -165,6 +165,7 @@ def _symmetry(matrix: Tensor, hermitian: bool) -> str:
 @primitive(forms="", returns=("packed", "pivots", "info"), grads={"input": no_derivative})
 def ldl_factors(input: Tensor, hermitian: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The factorisation of Bunch and Kaufman, from the lower triangle."""
+    check_square(input)  # or LAPACK would write out of bounds
     block = 64  # LAPACK works on as many columns at once as its workspace holds
     return _factored(input.tril(), _symmetry(input, hermitian) + "trf", 1, lower=1, lwork=block * input.shape[-1])
 
