@@ -21,6 +21,7 @@ SHARE = 1 if os.environ.get("SOAK") else 100  # of the full length
 
 
 def holdings():
+    sys._clear_type_cache()  # it keeps thousands of attribute names alive, by chance
     gc.collect()
     found = {"tensor bytes": _core.allocator_statistics()[0], "objects": sys.getallocatedblocks()}
     found |= {"files": len(os.listdir("/dev/fd")), "threads": threading.active_count()}
