@@ -40,6 +40,20 @@ def test_threads_may_make_the_first_calls_at_once():
     """)
 
 
+def test_a_first_call_may_be_overtaken_by_another_threads():
+    run("""
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        import rushlight
+        x, overtaken = rushlight.tensor([2.0, 1.0]), []
+        def overtake(frame, event, _):
+            if event == "call" and frame.f_code.co_name == "declare_overloads" and not overtaken:
+                overtaken.append(ThreadPoolExecutor(1).submit(x.sort).result())
+        sys.setprofile(overtake)
+        assert x.sort().values.tolist() == overtaken[0].values.tolist() == [1, 2]
+    """)
+
+
 def test_an_interrupted_first_call_can_be_made_again():
     run("""
         import rushlight

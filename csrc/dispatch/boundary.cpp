@@ -259,7 +259,7 @@ inline Ref run(Call& call, Layers layers) {
   PyErr_Restore(type, value, traceback);
 }
 
-// Some functions get their overloads at first use. This says whether `function` was one of them.
+// Some functions get their overloads at first use.
 Supplied declare_overloads("declare_overloads");
 
 }  // namespace
@@ -274,7 +274,11 @@ PyObject* call_function(PyObject* self, PyObject* const* args, size_t flagged_co
       return has_overrides({args, size_t(count + (keywords ? Py_SIZE(keywords) : 0))});
     };
     if (active_layers(0, thread) & kFunctionModes) return overridden();
-    for (size_t i = 0; i < function->overloads.size(); ++i) {
+    // Only the count says whether there are more: another thread may have been the one to declare them.
+    const auto has_overload = [&](size_t i) {
+      return i < function->overloads.size() || (declare_overloads(self), i < function->overloads.size());
+    };
+    for (size_t i = 0; has_overload(i); ++i) {
       const auto [op, form] = function->overloads[i];
       op->prepare();
       if (op->positional_count < 0) return any_overrides() ? overridden() : run_unparsed(op, args, count, keywords);
@@ -283,7 +287,6 @@ PyObject* call_function(PyObject* self, PyObject* const* args, size_t flagged_co
       const Layers layers = layers_for(call);
       return layers & kOverrides ? overridden() : run(call, layers);
     }
-    if (declare_overloads(self).get() == Py_True) return own(call_function(self, args, flagged_count, keywords));
     if (any_overrides()) return overridden();  // an object of any class may stand in for a tensor
     fail_to_match(function, args, count, keywords);
   });

@@ -99,10 +99,10 @@ def reserve(module: str, placed_names: Iterable[tuple[str, str]]) -> None:
 
 
 @supply
-def declare_overloads(function: Any) -> bool:
-    """Completes a reserved function, and says whether it was one."""
+def declare_overloads(function: Any) -> None:
+    """Completes a function, if it is still reserved."""
     if (reservation := _RESERVED.get(function)) is None:
-        return False
+        return
     modules, declared = reservation
     for module in modules:
         __import__(module)
@@ -110,4 +110,3 @@ def declare_overloads(function: Any) -> bool:
     # In one step, so that no other thread sees some of the overloads.
     list(starmap(function._add_overload, [(declaration.operator, form) for declaration, form in in_order]))
     _RESERVED.pop(function, None)
-    return True
