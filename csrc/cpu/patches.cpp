@@ -23,11 +23,23 @@ Walk::Walk(Ints images, Ints weights, Ints maps, Ints stride, Ints padding, Ints
 }
 
 template <class T>
+Patches<T>::Patches(const Walk& walk, Direction direction, int64_t pitch, int64_t spacing)
+    : walk_(walk), direction_(direction), pitch_(pitch), spacing_(spacing) {
+  shifts_.reserve(walk.taps());
+  for (int64_t z = 0; z < walk.kernel[0]; ++z)
+    for (int64_t y = 0; y < walk.kernel[1]; ++y)
+      for (int64_t x = 0; x < walk.kernel[2]; ++x)
+        shifts_.push_back((z * walk.dilation[0] * walk.image[1] + y * walk.dilation[1]) * walk.image[2] +
+                          x * walk.dilation[2]);
+}
+
+template <class T>
 void Patches<T>::aim(int64_t position, int64_t columns) {
   if (position == position_ && columns == columns_) return;
   position_ = position;
   columns_ = columns;
   runs_.clear();
+  stretches_.clear();
   for (int64_t column = 0; column < columns; column += simd::kLanes<T>) add_runs(column);
 }
 
@@ -65,13 +77,18 @@ void Patches<T>::add_runs(int64_t column) {
     clear_of_padding &= *low >= 0 && *high + (kernel[dim] - 1) * dilation[dim] < size[dim];
   }
 
+  int64_t in_matrix = column / gemm::kPanel<T> * spacing_ + column % gemm::kPanel<T>;
+  if (direction_ == kGather && clear_of_padding && used == lanes && position % grid[2] + lanes <= grid[2] &&
+      walk_.stride[2] <= 2 && offset[0] + shifts_.back() + walk_.stride[2] * lanes <= pixels)
+    return stretches_.push_back({image[0] * image_pitch + offset[0], in_matrix});
+
   runs_.resize(runs_.size() + runs * walk_.taps());
   Run* next = &*(runs_.end() - runs * walk_.taps());
-  int64_t in_matrix = column / gemm::kPanel<T> * spacing_ + column % gemm::kPanel<T>;
+  const int64_t* next_shift = shifts_.data();
   for (int64_t z = 0; z != kernel[0] * dilation[0]; z += dilation[0]) {
     for (int64_t y = 0; y != kernel[1] * dilation[1]; y += dilation[1]) {
       for (int64_t x = 0; x != kernel[2] * dilation[2]; x += dilation[2], in_matrix += pitch_) {
-        const int64_t shift = (z * size[1] + y) * size[2] + x;
+        const int64_t shift = *next_shift++;
         for (int64_t run = 0; run < runs; ++run) {
           const int64_t first = firsts[run], last = firsts[run + 1];
           const int64_t start = std::clamp<int64_t>(offset[first] + shift, 0, last_start);
@@ -132,13 +149,39 @@ void Patches<T>::gather_together(T* matrix, const Stored* images) const {
 }
 
 template <class T>
+template <int stride, class Stored>
+void Patches<T>::gather_stretches(T* matrix, const Stored* images, int64_t channels) const {
+  const int64_t pixels = walk_.pixels(), pitch = pitch_;
+  const std::span<const int64_t> shifts = shifts_;
+  const auto spaced = []<size_t... lane>(const Stored* from, std::index_sequence<lane...>) {
+    const simd::Vector<T> first = gemm::fetch<T>(from);
+    if constexpr (stride == 1) return first;
+    return __builtin_shufflevector(first, gemm::fetch<T>(from + simd::kLanes<T>), 2 * lane...);
+  };
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (const Stretch& stretch : stretches_) {
+      const Stored* from = images + channel * pixels + stretch.in_image;
+      T* to = matrix + channel * std::ssize(shifts) * pitch + stretch.in_matrix;
+      simd::prefetch(from + 4 * pixels + shifts.back());
+#pragma GCC unroll 4
+      for (const int64_t shift : shifts)
+        simd::store(std::exchange(to, to + pitch), spaced(from + shift, std::make_index_sequence<simd::kLanes<T>>()));
+    }
+  }
+}
+
+template <class T>
 void Patches<T>::gather(T* matrix, const gemm::Matrix& images, int64_t channels) const {
   gemm::visit_items<T>(images, [&]<class Stored>(const Stored* items) {
     constexpr std::array bodies{&Patches::gather_together<1, Stored>, &Patches::gather_together<2, Stored>,
                                 &Patches::gather_together<3, Stored>, &Patches::gather_together<4, Stored>};
-    for (int64_t i = 0; i < channels; i += 4)
-      (this->*bodies[std::min<int64_t>(4, channels - i) - 1])(matrix + i * walk_.taps() * pitch_,
-                                                              items + i * walk_.pixels());
+    for (int64_t i = 0; i < channels; i += 4) {
+      const int64_t count = std::min<int64_t>(4, channels - i);
+      T* to = matrix + i * walk_.taps() * pitch_;
+      const Stored* from = items + i * walk_.pixels();
+      walk_.stride[2] == 1 ? gather_stretches<1>(to, from, count) : gather_stretches<2>(to, from, count);
+      (this->*bodies[count - 1])(to, from);
+    }
   });
 }
 

@@ -2,7 +2,7 @@
 //
 // A vector of neighbouring columns draws on a few short runs of the image. Which ones, and the shuffle that puts their
 // elements in their lanes, is worked out once for a block and replayed for every channel. So strides, dilation, padding
-// and the ends of rows and images all cost nothing in the inner loop.
+// and the ends of rows and images all cost nothing in the inner loop. Within a long row a gather needs no such record.
 #pragma once
 
 #include <array>
@@ -60,8 +60,7 @@ class Patches {
  public:
   enum Direction { kGather, kScatter };
 
-  Patches(const Walk& walk, Direction direction, int64_t pitch, int64_t spacing = gemm::kPanel<T>)
-      : walk_(walk), direction_(direction), pitch_(pitch), spacing_(spacing) {}
+  Patches(const Walk& walk, Direction direction, int64_t pitch, int64_t spacing = gemm::kPanel<T>);
 
   // Prepares for `columns` columns from a position in the first image on. They may run on into later images.
   void aim(int64_t position, int64_t columns);
@@ -87,6 +86,11 @@ class Patches {
     bool starts_vector;
   };
 
+  // A vector of columns in one row of the image, one or two elements apart, and clear of the padding for every tap.
+  struct Stretch {
+    int64_t in_image, in_matrix;
+  };
+
   // How many elements a run spans. Where a shuffle takes two steps anyway, a strided gather reads two vectors at once.
   int64_t reach() const {
     const bool twice = simd::kBytes == 32 && direction_ == kGather && walk_.stride[2] > 1;
@@ -95,12 +99,16 @@ class Patches {
   void add_runs(int64_t column);
   template <int channels, class Stored>
   void gather_together(T* matrix, const Stored* images) const;
+  template <int stride, class Stored>
+  void gather_stretches(T* matrix, const Stored* images, int64_t channels) const;
 
   const Walk& walk_;
   Direction direction_;
   int64_t pitch_, spacing_;
   int64_t position_ = 0, columns_ = 0;
   std::vector<Run> runs_;
+  std::vector<Stretch> stretches_;
+  std::vector<int64_t> shifts_;  // of each tap from the first, in the image
 };
 
 }  // namespace rushlight::cpu
