@@ -161,9 +161,11 @@ def test_weighted_bags(width, dtype):
 
 def test_norms_keep_their_digits_far_from_zero():
     x = noise((300, 300)) + np.float32(5000)
+    pixels = rushlight.from_numpy(x).view(3, 10, 10, 300).permute(0, 3, 1, 2)
     for dim, result in [
         (1, F.layer_norm(rushlight.from_numpy(x), (300,))),
         (0, F.batch_norm(rushlight.from_numpy(x), None, None, training=True)),
+        (0, F.batch_norm(pixels, None, None, training=True).permute(0, 2, 3, 1).reshape(x.shape)),
     ]:
         exact = x.astype("float64")
         exact = (exact - exact.mean(dim, keepdims=True)) / np.sqrt(exact.var(dim, keepdims=True) + 1e-5)

@@ -34,6 +34,14 @@ struct Moments {
     }
   }
 
+  template <class Lines>
+  void write(Lines lines, T* means, T* variances) const {
+    for (int slot = 0; slot < lines.slots; ++slot) {
+      lines.put(means, slot, mean[slot]);
+      lines.put(variances, slot, variance[slot]);
+    }
+  }
+
   void set_variance(int slot, simd::Vector<T> value) {
     variance[slot] = value;
     scale[slot] = 1 / by_lane(value + eps, [](T x) { return std::sqrt(x); });
@@ -113,6 +121,20 @@ void row_norm_backward(Dense<T> sums, Dense<T> out, Dense<const T> grad, Dense<c
 }
 RL_KERNEL(row_norm_backward, Floats);
 
+// The moments of each column in a batch of matrices, which is how the channels of channels-last images lie.
+template <class T>
+void column_moments(Dense<T> mean, Dense<T> variance, Dense<const T> input) {
+  require(input.ndim == 3 && input.numel() && sized(input.size(0) * input.size(2), mean, variance),
+          "the operands' sizes disagree");
+  const int64_t length = input.size(1), pitch = input.size(2);
+  Columns<T>::in_parallel(input.size(0), length, pitch, [&](Columns<T> columns, int64_t matrix, int64_t first) {
+    Moments<T> moments(0);
+    moments.measure(columns, &input[matrix * length * pitch + first], true);
+    moments.write(columns, &mean[matrix * pitch + first], &variance[matrix * pitch + first]);
+  });
+}
+RL_KERNEL(column_moments, Floats);
+
 // Lines whose moments are the `index`th on. Each is in `pieces`, `apart` from `offset` on, which are the channels of
 // one sample's group, or else the samples of one channel.
 struct Slab {
@@ -166,10 +188,7 @@ void channel_norm(Dense<T> out, Dense<T> mean, Dense<T> variance, Dense<const T>
       moments.read(lines, &given_mean[slab.index], &given_variance[slab.index]);
     else
       moments.measure(lines, &input[slab.offset], true, slab.pieces, slab.apart);
-    for (int slot = 0; slot < lines.slots; ++slot) {
-      lines.put(&mean[slab.index], slot, moments.mean[slot]);
-      lines.put(&variance[slab.index], slot, moments.variance[slot]);
-    }
+    moments.write(lines, &mean[slab.index], &variance[slab.index]);
     for (int64_t piece = 0; piece < slab.pieces; ++piece) {
       const int64_t start = slab.offset + piece * slab.apart, channel = slab.channel + (groups ? piece : 0);
       Slots<T> gain, shift;

@@ -6,6 +6,8 @@ batch.
 
 from __future__ import annotations
 
+import math
+
 from rushlight._core import is_differentiated, suggests_channels_last
 from rushlight.declare import (
     Operand,
@@ -21,13 +23,15 @@ from rushlight.declare import (
 )
 from rushlight.operators._norms import Grads, affine, check_dtypes
 from rushlight.operators._precision import in_full_precision
-from rushlight.operators.windows import format_of
+from rushlight.operators.windows import format_of, in_memory_order
 
 # The columns of a taller matrix do not stay in cache from one pass to the next.
 _MOST_ROWS = 2048
 
 # Up to this size, copying channels-last images to suit the kernel costs less than a dozen calls of operators.
 _FEW_ELEMENTS = 4096
+
+_BLOCK_HEIGHT, _BLOCK_WIDTH, _LEAST_BLOCK_SIDE = 384, 64, 32
 
 
 def _suits_kernels(input: Tensor) -> bool:
@@ -74,6 +78,23 @@ def _moments(input: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     if groups:
         squares = squares.reshape(len(mean), -1).sum(1)
     return mean.view(-1), squares / (input.numel() // mean.numel())
+
+
+def _interleaved_moments(input: Tensor, groups: int) -> tuple[Tensor, Tensor]:
+    """`_moments` of channels-last images, pooled from those of the columns of blocks that stay in cache."""
+    samples, channels = input.size(0) if groups else 1, input.size(1)
+    pixels = input.numel() // (samples * channels)
+    abreast = math.gcd(pixels, 1 << ((_BLOCK_WIDTH - 1) // channels).bit_length())
+    blocks = math.gcd(pixels // abreast, 1 << (pixels // abreast // _BLOCK_HEIGHT).bit_length())
+    height, width = pixels // (abreast * blocks), abreast * channels
+    if min(height, width) < _LEAST_BLOCK_SIDE:
+        return _moments(input, groups)
+    shape = samples, blocks * abreast, groups or channels, channels // (groups or channels)
+    means, variances = input.new_empty(shape), input.new_empty(shape)
+    kernels.column_moments(means, variances, in_memory_order(input).reshape(-1, height, width))
+    mean = means.mean((1, 3), True)
+    spread = means - mean
+    return mean.view(-1), variances.addcmul_(spread, spread).mean((1, 3)).view(-1)
 
 
 @pointwise(
@@ -206,8 +227,13 @@ def channel_norm(
     """A normalised, non-empty `input`, with copies of the moments used: the given ones, or else its own."""
     layout = None
     if not _suits_kernels(input):
-        if input.numel() > _FEW_ELEMENTS or input.ndim == 2:
+        if input.ndim == 2:
             return _plain_channel_norm(input, weight, bias, given_mean, given_variance, groups, eps)
+        if input.numel() > _FEW_ELEMENTS:
+            wide = in_full_precision(input)
+            moments = _interleaved_moments(wide, groups) if given_mean is None else (given_mean, given_variance)
+            result, mean, variance = _plain_channel_norm(wide, weight, bias, *moments, groups, eps)
+            return result.to(input.dtype), mean, variance
         layout = format_of(input)
     count = input.size(0) * groups or input.size(1)
     dtype = float64 if input.dtype is float64 else float32
