@@ -297,3 +297,16 @@ def test_as_strided_scatter_passes_no_gradient_to_what_it_replaces():
     leaf = rushlight.ones(4, requires_grad=True)
     leaf.as_strided_scatter(rushlight.ones(2), (2,), (2,), 1).sum().backward()
     assert leaf.grad.tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("reduce", ["amax", "amin"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint8", "int16", "int64", "bool"])
+def test_scattered_extremes_of_every_width(reduce, dtype):
+    draw = np.random.default_rng(0).integers
+    table, items, index = draw(-3, 4, 40).astype(dtype), draw(-3, 4, 60).astype(dtype), draw(40, size=60)
+    if table.dtype.kind == "f":
+        table[::7] = items[::9] = np.nan
+    result = rushlight.tensor(table).scatter_reduce(0, rushlight.tensor(index), rushlight.tensor(items), reduce)
+    with np.errstate(invalid="ignore"):
+        (np.maximum if reduce == "amax" else np.minimum).at(table, index, items)
+    np.testing.assert_array_equal(result.numpy(), table)

@@ -7,6 +7,7 @@
 
 #include "cpu/kernel.h"
 #include "cpu/parallel.h"
+#include "cpu/simd.h"
 
 namespace rushlight::cpu {
 namespace {
@@ -123,8 +124,12 @@ inline void act(char* slot, char* item, int64_t count = 1) {
       } else if constexpr (action == Action::kMultiply) {
         store<T>(slot + i * sizeof(T), std::multiplies()(old, value));
       } else {
-        const T best = action == Action::kMaximum ? std::max(old, value) : std::min(old, value);
-        store<T>(slot + i * sizeof(T), __builtin_expect(value != value, 0) ? value : best);
+        // Through a mask, because a branch would be mispredicted half the time.
+        using Bits = std::conditional_t<std::is_floating_point_v<T>, simd::Index<T>,
+                                        std::conditional_t<sizeof(T) == 1, uint8_t, T>>;
+        const bool wins = (action == Action::kMaximum ? value > old : value < old) | (value != value);
+        const Bits kept = std::bit_cast<Bits>(old), change = kept ^ std::bit_cast<Bits>(value);
+        store<Bits>(slot + i * sizeof(T), kept ^ (change & -Bits(wins)));
       }
     }
   }
