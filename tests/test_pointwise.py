@@ -56,3 +56,13 @@ def test_equal_looks_beyond_the_first_element():
     x = rushlight.zeros(200, 200)
     assert [x.equal(x.index_fill(0, rushlight.tensor(row), 1)) for row in (0, 199)] == [False, False]
     assert x.equal(x.clone())
+
+
+@pytest.mark.parametrize("width", [256, 300, 8192 + 100, 8192 + 300])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+def test_a_number_for_each_long_row(width, dtype):
+    x = np.random.default_rng(0).integers(-99, 99, (2, 3, width)).astype(dtype)
+    low, high = -np.arange(3, dtype="int8").reshape(3, 1), np.arange(6, dtype=dtype).reshape(2, 3, 1)
+    with forced_threads():
+        held = rushlight.from_numpy(x).clamp(rushlight.from_numpy(low), rushlight.from_numpy(high))
+    np.testing.assert_array_equal(held.numpy(), x.clip(low, high))

@@ -1,5 +1,6 @@
 #include "cpu/iterator.h"
 
+#include <array>
 #include <optional>
 
 #include "cpu/parallel.h"
@@ -103,20 +104,27 @@ class Tiling {
   template <class Visitor>
   void for_each(std::span<const Operand> operands, int64_t begin, int64_t end, const Visitor& visit) const {
     Block blocks[kMaxLoopOperands];
-    for (int64_t tile = begin; tile < end; ++tile) {
-      int64_t rest = tile;
-      const auto take = [&](int64_t size) {
-        return rest < size ? std::exchange(rest, 0) : std::exchange(rest, rest / size) % size;
-      };
-      const int64_t column = take(across_) * columns, row = take(down_) * rows;
-      for (int i = 0; i < nest_.operand_count; ++i)
-        blocks[i] = {operands[i].data + column * nest_.strides[0][i] + row * nest_.strides[1][i], nest_.strides[0][i],
-                     nest_.strides[1][i]};
-      for (int dim = 2; rest; ++dim) {
-        const int64_t position = take(nest_.sizes[dim]);
-        for (int i = 0; i < nest_.operand_count; ++i) blocks[i].data += position * nest_.strides[dim][i];
-      }
-      visit(blocks, std::min(columns, nest_.sizes[0] - column), std::min(rows, nest_.sizes[1] - row));
+    const int operand_count = operands.size();
+    for (int i = 0; i < operand_count; ++i) blocks[i] = {operands[i].data, nest_.strides[0][i], nest_.strides[1][i]};
+    if (count == 1) return visit(blocks, columns, rows);
+    int64_t at[kMaxDims + 2];  // the tile's first element
+    const auto step = [&](int dim) { return dim > 1 ? 1 : dim ? rows : columns; };
+    const auto move = [&](int dim, int64_t distance) {
+      at[dim] += distance;
+      for (int i = 0; i < operand_count; ++i) blocks[i].data += distance * nest_.strides[dim][i];
+    };
+    std::fill_n(at, std::max(nest_.ndim, 2), 0);
+    for (int64_t dim = 0, rest = begin; rest; ++dim) {
+      const int64_t tiles = dim > 1 ? nest_.sizes[dim] : dim ? down_ : across_;
+      move(dim, std::exchange(rest, rest / tiles) % tiles * step(dim));
+    }
+    for (int64_t tile = begin; tile < end;) {
+      visit(blocks, std::min(columns, nest_.sizes[0] - at[0]), std::min(rows, nest_.sizes[1] - at[1]));
+      if (++tile == end) return;
+      int dim = 0;
+      for (; at[dim] + step(dim) >= nest_.sizes[dim]; ++dim)
+        if (at[dim]) move(dim, -at[dim]);
+      move(dim, step(dim));
     }
   }
 
@@ -135,6 +143,17 @@ class Tiling {
   int64_t across_ = 1, down_ = 1;
   bool serial_ = false;
 };
+
+constexpr int64_t kPiece = 128;
+
+// Each operand moves on by its pace, in bytes, from one piece to the next.
+void loop_in_pieces(const PointwiseBody& body, std::array<char*, kMaxLoopOperands> pointers, const int* paces,
+                    const Scalar* parameters, int64_t length) {
+  for (; length > 0; length -= kPiece) {
+    body.loop(pointers.data(), parameters, std::min(kPiece, length));
+    for (int i = 0; i <= body.input_count; ++i) pointers[i] += paces[i];
+  }
+}
 
 }  // namespace
 
@@ -164,7 +183,7 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
     repeats_rows = !nest.strides[1][i] || nest.strides[1][i] == nest.sizes[0] * operands[i].item_size;
   const bool joins_rows = repeats_rows || (nest.sizes[0] < 8 && nest.sizes[1] > 8);
   Converter converters[kMaxLoopOperands];
-  int sizes[kMaxLoopOperands], widest = 0;
+  int sizes[kMaxLoopOperands], paces[kMaxLoopOperands], widest = 0;
   for (int i = 0; i < count; ++i) {
     sizes[i] = item_size(body.types[i]);
     const bool direct = is_usable_as(operands[i], body.types[i]) && nest.strides[0][i] == sizes[i] &&
@@ -172,14 +191,19 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
     converters[i] = direct ? nullptr
                     : i    ? converter(body.types[i], operands[i].type)
                            : converter(operands[0].type, body.types[0]);
+    paces[i] = direct ? kPiece * sizes[i] : 0;
     if (!direct) widest = std::max(widest, sizes[i]);
   }
+  // If all that needs a buffer is a number for each row, a short one serves every piece of the row.
+  bool in_pieces = widest && nest.sizes[0] >= 2 * kPiece && nest.ndim > 1;
+  for (int i = 0; i < count && in_pieces; ++i) in_pieces = !converters[i] || (i && !nest.strides[0][i]);
   const int64_t least = count <= kMaxLoopOperands / 2 ? 2 * kBufferBytes : kBufferBytes;  // of each buffer
-  const Tiling tiling(nest, widest ? least / widest : 8192);
+  const Tiling tiling(nest, widest && !in_pieces ? least / widest : 8192);
+  const auto buffered = [=](int64_t columns) { return in_pieces ? std::min(columns, kPiece) : columns; };
 
   tiling.share_out([&](int64_t begin, int64_t end) {
     alignas(64) char small[kMaxLoopOperands * kBufferBytes];
-    const int64_t bytes = std::max(least, ceil_div(tiling.columns * tiling.rows * widest, 64) * 64);
+    const int64_t bytes = std::max(least, ceil_div(buffered(tiling.columns) * tiling.rows * widest, 64) * 64);
     std::optional<Scratch<char>> large;
     char* const room = bytes == least ? small : large.emplace(count * bytes).data();
     struct {
@@ -187,20 +211,23 @@ void run_pointwise(const PointwiseBody& body, std::span<const Operand> operands,
       int64_t columns = 0, rows = 0;
     } held[kMaxLoopOperands];  // so that a broadcast operand is gathered once
     tiling.for_each(operands, begin, end, [&](const Block* blocks, int64_t columns, int64_t rows) {
-      char* pointers[kMaxLoopOperands];
+      char* pointers[kMaxLoopOperands] = {};
       int64_t pitches[kMaxLoopOperands];
       bool one_run = true;
       for (int i = 0; i < count; ++i) {
         pointers[i] = converters[i] ? room + i * bytes : blocks[i].data;
-        pitches[i] = converters[i] ? columns * sizes[i] : blocks[i].row_stride;
+        pitches[i] = converters[i] ? buffered(columns) * sizes[i] : blocks[i].row_stride;
         one_run &= pitches[i] == columns * sizes[i];
         if (!i || !converters[i]) continue;
         if (held[i].source == blocks[i].data && held[i].columns == columns && held[i].rows >= rows) continue;
-        converters[i]({pointers[i], sizes[i], pitches[i]}, blocks[i], columns, rows);
+        converters[i]({pointers[i], sizes[i], pitches[i]}, blocks[i], buffered(columns), rows);
         if (blocks[i].data != blocks[0].data) held[i] = {blocks[i].data, columns, rows};
       }
       for (int64_t row = 0; row < (one_run ? 1 : rows); ++row) {
-        body.loop(pointers, parameters, one_run ? columns * rows : columns);
+        if (in_pieces && !one_run)
+          loop_in_pieces(body, std::to_array(pointers), paces, parameters, columns);
+        else
+          body.loop(pointers, parameters, one_run ? columns * rows : columns);
         for (int i = 0; i < count; ++i) pointers[i] += pitches[i];
       }
       if (converters[0]) converters[0](blocks[0], {room, sizes[0], pitches[0]}, columns, rows);
