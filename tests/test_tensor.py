@@ -244,3 +244,8 @@ def test_dlpack_with_pytorch_shares_memory():
 def test_linspace_rounds_its_step_to_float32():
     # Augmentations truncate pixels that they scale by these, so the last bit shows.
     assert rushlight.linspace(0.0, 0.9, 10)[8].item() == 0.7999999523162842
+
+
+def test_shapes_stay_their_own_among_many():
+    sizes = [(), *((a, b) for a in range(20) for b in range(20)), *((0,) * rank for rank in range(1, 12))]
+    assert [rushlight.empty(size).shape for size in sizes * 2] == sizes * 2

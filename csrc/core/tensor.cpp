@@ -1,4 +1,7 @@
 #include "core/tensor.h"
+
+#include <algorithm>
+
 #include "core/freeing.h"
 
 namespace rushlight {
@@ -127,9 +130,19 @@ void resize(Tensor* tensor, const Dims& sizes, const Dims& strides) {
   tensor->measure();
 }
 
+// Rules ask for the same few shapes again and again, and a `Size` cannot change, so recent ones are shared.
 Ref size_object(Ints sizes) {
   static Supplied size_type("Size");
-  return tuple_of_ints(sizes, reinterpret_cast<PyTypeObject*>(size_type.get()));
+  static auto* const recent = new std::pair<Dims, Ref>[64];  // never freed, since it outlives the interpreter
+  uint64_t hash = 0;
+  for (const int64_t size : sizes) hash = (hash + size + 1) * 0x9e3779b97f4a7c15;
+  auto& [held, object] = recent[hash >> 58];
+  if (object && std::ranges::equal(Ints(held), sizes)) return object;
+  Dims wanted(sizes);  // a copy, because making a tuple may run a finaliser that resizes the tensor
+  Ref made = tuple_of_ints(wanted, reinterpret_cast<PyTypeObject*>(size_type.get()));
+  held = std::move(wanted);
+  object = made;
+  return made;
 }
 
 void destroy_tensor(PyObject* object) {

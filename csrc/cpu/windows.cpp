@@ -31,6 +31,7 @@ struct Windows {
   int64_t start(int64_t i) const { return starts ? starts[i] : i; }
   int64_t length(int64_t i) const { return starts ? starts[count + i] : 1; }
   T weight(int64_t i, int64_t tap) const { return weights ? weights[tap * count + i] : 1; }
+  bool only_copy() const { return longest == 1 && shortest == 1 && !weights; }
 
   int64_t size, count, longest = 1, shortest = 1;
   const simd::Index<T>* starts;
@@ -61,6 +62,14 @@ template <class T>
 
 template <class T>
 void sum_channels(T* out, const T* row, const Windows<T> windows, int64_t channels, T divisor) {
+  if (windows.only_copy() && divisor == 1) {
+    for (int64_t first = 0, i = 1; first < windows.count; ++i) {
+      if (i < windows.count && windows.start(i) == windows.start(i - 1) + 1) continue;
+      std::copy_n(row + windows.start(first) * channels, (i - first) * channels, out + first * channels);
+      first = i;
+    }
+    return;
+  }
   for (int64_t i = 0; i < windows.count; ++i) {
     const int64_t start = windows.start(i), length = windows.length(i);
     sum_runs(out + i * channels, channels, !length, divisor, [&](auto visit) __attribute__((always_inline)) {
@@ -92,7 +101,7 @@ template <class T>
 void sum_elements(T* out, std::span<const T*> rows, int64_t readable, const Windows<T> windows, const Span* spans,
                   T divisor) {
   const bool divides = divisor != 1;
-  const bool copies = windows.longest == 1 && windows.shortest == 1 && !windows.weights && !divides;
+  const bool copies = windows.only_copy() && !divides;
   for (int64_t i = 0; i < windows.count; i += kLanes<T>) {
     const int lanes = std::min<int64_t>(kLanes<T>, windows.count - i);
     const int64_t base = spans->base, vectors = spans++->vectors;

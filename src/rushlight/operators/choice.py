@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rushlight.declare import Mask, Operand, Scalar, Tensor, composite, ops, pointwise
-from rushlight.declare.maths import element, isinf, isnan
+from rushlight.declare.maths import element, highest, isnan, lowest
 from rushlight.operators.arithmetic import ALL_FORMS
 from rushlight.operators.rounding import largest_finite
 
@@ -71,7 +71,9 @@ def masked_fill_elements(input: Tensor, mask: Mask, value: Scalar) -> Tensor:
 )
 def replace_nonfinite(input: Tensor, nan: float, posinf: float, neginf: float) -> Tensor:
     """`nan_to_num` for real numbers, with every replacement given."""
-    return element(nan if isnan(input) else input if not isinf(input) else posinf if input > 0 else neginf)
+    below = neginf if input == lowest() else input
+    above = posinf if input == highest() else below
+    return element(nan if isnan(input) else above)
 
 
 @composite(forms=ALL_FORMS)

@@ -51,9 +51,11 @@ def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and equal elements."""
     if input.shape != other.shape:
         return False
-    if input.numel() > _LARGE and input[first := (0,) * input.ndim] != other[first]:
-        return False  # tensors that differ at all mostly differ everywhere
-    return bool(ops.all_true(input == other))
+    if input.numel() > _LARGE and input.dtype is other.dtype and input.device is other.device:
+        first = (0,) * input.ndim
+        if input[first].item() != other[first].item():
+            return False  # tensors that differ at all mostly differ everywhere
+    return ops.all_true(input == other).item()
 
 
 @pointwise(forms="", promote="float", result="bool")

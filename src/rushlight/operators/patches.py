@@ -111,7 +111,7 @@ def _rearranged(input: Tensor, parts: Ints, order: Ints, sizes: Ints) -> Tensor:
 def _image_shape(input: Tensor, factor: int) -> tuple[int, ...]:
     if input.ndim < 3 or factor < 1:
         raise RuntimeError(f"expected 3 or more dimensions and a positive factor, got {input.ndim} and {factor}")
-    return input.size(-3), input.size(-2), input.size(-1)
+    return input.shape[-3:]
 
 
 @composite(forms="function functional")

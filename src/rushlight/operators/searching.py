@@ -165,7 +165,9 @@ def distinct(input: Tensor, dim: int | None, sort: bool, return_inverse: bool, r
     starts = ops.argwhere(is_start).view(-1)
     kept = items.index_select(0, starts)
     results = [kept.movedim(0, dim) if dim else kept]
-    if return_inverse:
+    if return_inverse and sort and dim is None and input.dtype is int64 and input.numel() <= _WORTH_COUNTING:
+        results.append(searchsorted(kept, input))
+    elif return_inverse:
         inverse = is_start.cumsum(0).sub_(1)
         inverse = ops.empty_like(inverse).scatter_(0, order, inverse) if sort else inverse
         results.append(inverse.view(input.shape) if dim is None else inverse)

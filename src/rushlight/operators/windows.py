@@ -33,6 +33,7 @@ LARGEST_WINDOW_SIZE = 2**31 - 1
 CPU = "cpu"
 _MOST_KEPT_ELEMENTS = 1 << 15
 _MOST_KEPT_CALLS = 8
+_MEMORY_ORDERS = {4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}
 
 # A result's shape and format, the kernel's arguments after the tensors, and the windows' own divisors.
 _Sums = tuple[Ints, MemoryFormat | None, tuple[Any, ...], Tensor | None]
@@ -229,7 +230,7 @@ def as_volumes(input: Tensor, new_sizes: Ints) -> tuple[Ints, Ints, MemoryFormat
 
 def in_memory_order(tensor: Tensor) -> Tensor:
     """A view of a batch of images or volumes with the channels as the last dimension."""
-    return tensor.permute(0, 2, 3, 1) if tensor.ndim == 4 else tensor.permute(0, 2, 3, 4, 1)
+    return tensor.permute(_MEMORY_ORDERS[tensor.ndim])
 
 
 @primitive(forms="", grads={"input": lambda grad, plan, transposed: ops.window_sums(grad, plan, not transposed)})
