@@ -16,6 +16,7 @@ constexpr int64_t kLanes = simd::kLanes<float>;
 constexpr int64_t kTiles = 64;   // in a block, one in each column
 constexpr int64_t kPoints = 16;  // of a transformed tile; each is a matrix product of its own
 constexpr int64_t kSkew = 16;    // keeps the points of one tile in different sets of the cache
+constexpr int64_t kDeepest = 3;  // of the kernels for volumes, whose layers count as so many more channels
 
 // The transforms along one side of a tile. The last two are the transposes of the two before them.
 Line<4> from_pixels(Line<4> d) { return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; }
@@ -50,17 +51,18 @@ template <size_t in, size_t out>
 
 // The walk over tiles with that side, one for each two by two positions.
 Walk tiled(Walk walk, int64_t side) {
-  walk.kernel = {1, side, side};
+  walk.kernel = {walk.kernel[0], side, side};
   walk.stride = {1, 2, 2};
-  walk.grid = {1, ceil_div(walk.grid[1], 2), ceil_div(walk.grid[2], 2)};
+  walk.grid = {walk.grid[0], ceil_div(walk.grid[1], 2), ceil_div(walk.grid[2], 2)};
   return walk;
 }
 
 // Enough channels pay for transforming the tiles, and enough tiles for transforming the weights.
 bool suits(const Walk& walk, const Operand& images, const Operand& maps, int64_t weights) {
   const Walk::Triple ones{1, 1, 1};
-  const int64_t channels = images.size(1), features = maps.size(1), tiles = tiled(walk, 4).positions();
-  return images.ndim == 4 && walk.kernel == Walk::Triple{1, 3, 3} && walk.stride == ones && walk.dilation == ones &&
+  const int64_t layers = std::min(walk.kernel[0], kDeepest), tiles = tiled(walk, 4).positions();
+  const int64_t channels = images.size(1) * layers, features = maps.size(1);
+  return walk.kernel == Walk::Triple{layers, 3, 3} && walk.stride == ones && walk.dilation == ones &&
          weights == channels * features * 9 && channels * features >= 12 * (channels + features) &&
          images.size(0) * tiles >= 48 && 3 * tiles <= walk.positions();
 }
@@ -77,12 +79,15 @@ class Points {
   template <size_t side>
   [[gnu::always_inline]] void fill(Line<4> (&along)(Line<side>), const Operand& batch, int64_t channel,
                                    int64_t channels, int64_t first, int64_t tiles) {
-    alignas(64) float plain[4][side * side * kTiles];
+    const int64_t layers = walk_.kernel[0], together = layers > 1 ? 2 * layers : 4;
+    alignas(64) float plain[2 * kDeepest][side * side * kTiles];
     patches_.aim(first % walk_.positions(), tiles);
     const Matrix images = rows_of(batch, first / walk_.positions() * walk_.image_pitch, walk_.pixels());
-    for (int64_t i = 0; i < channels; ++i) {
-      if (i % 4 == 0) patches_.gather(plain[0], images.from(channel + i, 0), std::min<int64_t>(4, channels - i));
-      transform(along, {&memory_[i * kTiles], spacing_}, {plain[i % 4], kTiles}, tiles);
+    for (int64_t i = 0; i < channels; i += together) {
+      const int64_t count = std::min(together, channels - i);
+      patches_.gather(plain[0], images.from((channel + i) / layers, 0), count / layers);
+      for (int64_t j = 0; j < count; ++j)
+        transform(along, {&memory_[(i + j) * kTiles], spacing_}, {plain[j], kTiles}, tiles);
     }
   }
 
@@ -95,12 +100,14 @@ class Points {
 
 // Puts the two rows of pixels of a block of tiles, which `rows` has for each of `features` in turn, into `out`.
 void place(const Operand& out, int64_t feature, int64_t features, Rows<float> rows, int64_t first, int64_t tiles) {
-  const int64_t height = out.size(2), width = out.size(3), down = ceil_div(height, 2), across = ceil_div(width, 2);
+  const int64_t height = out.size(-2), width = out.size(-1), down = ceil_div(height, 2), across = ceil_div(width, 2);
+  const int64_t layers = out.ndim == 5 ? out.size(2) : 1;
   for (int64_t done = 0, count; done < tiles; done += count) {
-    const int64_t tile = first + done, image = tile / across / down, y = tile / across % down * 2, x = tile % across;
+    const int64_t tile = first + done, plane = tile / across / down, y = tile / across % down * 2, x = tile % across;
+    const int64_t top = ((plane / layers * out.size(1) + feature) * layers + plane % layers) * height;
     count = std::min(across - x, tiles - done);
     for (int64_t row = y; row < std::min(y + 2, height); ++row)
-      deliver<float>(rows_of(out, ((image * out.size(1) + feature) * height + row) * width + 2 * x, height * width),
+      deliver<float>(rows_of(out, (top + row) * width + 2 * x, layers * height * width),
                      {rows[row - y] + 2 * done, 2 * rows.pitch}, features, std::min(2 * count, width - 2 * x));
   }
 }
@@ -108,10 +115,11 @@ void place(const Operand& out, int64_t feature, int64_t features, Rows<float> ro
 }  // namespace
 
 bool convolve(Walk walk, RawOutput out, RawInput input, RawInput weights, Dense<const float> bias, bool transposed) {
-  const int64_t channels = input.size(1), features = out.size(1);
+  const int64_t channels = input.size(1) * walk.kernel[0], features = out.size(1);
   if (transposed) {
+    if (walk.kernel[0] > 1) return false;  // the layers of its weights are not in the order of its channels
     std::swap(walk.image, walk.grid);
-    walk.padding = {0, 2 - walk.padding[1], 2 - walk.padding[2]};
+    walk.padding = {-walk.padding[0], 2 - walk.padding[1], 2 - walk.padding[2]};
     walk.image_pitch = channels * walk.pixels();
   }
   if (!suits(walk, input, out, weights.numel())) return false;
@@ -167,24 +175,26 @@ bool convolve(Walk walk, RawOutput out, RawInput input, RawInput weights, Dense<
 }
 
 bool correlate(const Walk& walk, Dense<float> partial, RawInput images, RawInput maps) {
-  const int64_t channels = images.size(1), features = maps.size(1), parts = partial.size(0);
+  const int64_t channels = images.size(1) * walk.kernel[0], features = maps.size(1), parts = partial.size(0);
   if (!suits(walk, images, maps, partial.numel() / parts)) return false;
   Walk over_maps = tiled(walk, 2);
+  over_maps.kernel[0] = 1;
   over_maps.image = walk.grid;
   over_maps.padding = {};
   over_maps.image_pitch = features * walk.positions();
 
   constexpr int64_t kSlab = 64;
+  const int64_t slab = kSlab - kSlab % (kLanes * walk.kernel[0]);
   const int64_t total = maps.size(0) * over_maps.positions(), blocks = ceil_div(total, kTiles);
-  const int64_t band = even_part(features, 72), bands = ceil_div(features, band), slabs = ceil_div(channels, kSlab);
+  const int64_t band = even_part(features, 72), bands = ceil_div(features, band), slabs = ceil_div(channels, slab);
   std::atomic<bool> finite = true;
   parallel_for(parts * slabs * bands, 1, [&](int64_t begin, int64_t end) {
     Points pixels(tiled(walk, 4), kSlab), slopes(over_maps, band);
     const Scratch<float> memory(band * (kPoints * kSlab + kSkew)), packed(kTiles * kSlab);
     const Rows<float> sums{memory.data(), kPoints * kSlab + kSkew}, taps{packed.data(), kSlab};
     for (int64_t unit = begin; unit < end; ++unit) {
-      const int64_t part = unit / bands / slabs, channel = unit / bands % slabs * kSlab, feature = unit % bands * band;
-      const int64_t width = std::min(kSlab, channels - channel), height = std::min(band, features - feature);
+      const int64_t part = unit / bands / slabs, channel = unit / bands % slabs * slab, feature = unit % bands * band;
+      const int64_t width = std::min(slab, channels - channel), height = std::min(band, features - feature);
       std::fill(sums[0], sums[height], 0);
       for (int64_t block = blocks * part / parts; block < blocks * (part + 1) / parts; ++block) {
         const int64_t first = block * kTiles, tiles = std::min(kTiles, total - first);
