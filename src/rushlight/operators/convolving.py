@@ -119,15 +119,20 @@ def _streams_channels(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> 
     return last and math.prod(kernel) <= _MOST_STREAMED_TAPS and _is_depthwise(images, maps, walk)
 
 
+def _pixels_met(images: Tensor, stride: Ints) -> Tensor:
+    """What a kernel of one pixel sees of `images`."""
+    return images if max(stride) == 1 else images[(..., *(slice(None, None, step) for step in stride))]
+
+
 def _is_product_of_rows(images: Tensor, maps: Tensor, kernel: Ints, walk: Any) -> bool:
     """Whether the kernel is one pixel, and a matrix product with a row for each pixel is the quickest way.
 
     It is if the tensors lie channels last already, or if the images are small and deep.
     """
     stride, padding, _, groups = walk
-    if max(groups, *kernel, *stride) > 1 or any(padding) or images.shape[2:] != maps.shape[2:]:
+    if max(groups, *kernel) > 1 or any(padding) or _pixels_met(images, stride).shape[2:] != maps.shape[2:]:
         return False
-    deep = images.shape[2:].numel() < 256 <= min(images.shape[1], maps.shape[1])
+    deep = max(stride) == 1 and images.shape[2:].numel() < 256 <= min(images.shape[1], maps.shape[1])
     return deep or (suggests_channels_last(images) and suggests_channels_last(maps))
 
 
@@ -198,7 +203,7 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, wa
     elif _is_depthwise(images, maps, walk):
         kernels.depthwise_convolve(maps, _dense(images), weight, bias, stride, padding, dilation)
     elif _is_product_of_rows(images, maps, kernel, walk):
-        _mix_channels(maps, images, weight.flatten(1).t(), bias)
+        _mix_channels(maps, _pixels_met(images, stride), weight.flatten(1).t(), bias)
     elif stride[-1] >= 4 and kernel == stride:
         # Patches that only tile the images are no larger than those, and are too far apart to be gathered by vectors.
         return _plain_convolve(images, weight, bias, size, walk)
@@ -228,7 +233,10 @@ def convolve_transposed(maps: Tensor, weight: Tensor, bias: Tensor | None, size:
     if _is_depthwise(images, maps, walk):
         kernels.depthwise_convolve_transposed(images, _dense(maps), weight, bias, *walk[:3])
     elif _is_product_of_rows(images, maps, weight.shape[2:], walk):
-        _mix_channels(images, maps, weight.flatten(1), bias)
+        met = _pixels_met(images, walk[0])
+        if met is not images:
+            _only_bias(images, bias)
+        _mix_channels(met, maps, weight.flatten(1), bias)
     else:
         _run_contiguous(kernels.convolve_transposed, images, maps, weight, bias, walk)
     return images
@@ -258,7 +266,7 @@ def correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Tensor:
     if not (images.numel() and maps.numel()):
         return output(shape, images.dtype, images, layout).zero_()
     if _is_product_of_rows(images, maps, size, walk):
-        return (_pixel_rows(maps).t() @ _pixel_rows(images)).view(shape).to(memory_format=layout)
+        return (_pixel_rows(maps).t() @ _pixel_rows(_pixels_met(images, walk[0]))).view(shape).to(memory_format=layout)
     wide = promote_types(images.dtype, float32)
     if _streams_channels(images, maps, size, walk):
         filters = images.new_zeros((images.shape[0], *size, shape[0]), dtype=wide)
