@@ -53,35 +53,24 @@ class Mode:
         return functools.wraps(function)(iterate if is_generator else call)
 
 
-class _GradMode(Mode):
+class _Switch(Mode):
+    """Sets something to `mode` through `_swap`, which returns what it was."""
+
     mode: bool
+    _swap: Callable[[bool], bool] = staticmethod(swap_grad_enabled)
 
     def __enter__(self) -> None:
-        self.prev = swap_grad_enabled(self.mode)
+        self.prev = self._swap(self.mode)
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        swap_grad_enabled(self.prev)
+        self._swap(self.prev)
 
 
-class no_grad(_GradMode):
-    """Nothing is recorded, and results do not require gradients."""
-
-    mode = False
-
-
-class enable_grad(_GradMode):
-    """Recording is on, even inside `no_grad`."""
-
-    mode = True
-
-
-class set_grad_enabled(_GradMode):
-    """Turns recording on or off at once. As a `with` block or a decorator, only for that long."""
+class ImmediateSwitch(_Switch):
+    """A switch that is set as soon as it is made, and goes back only if it then serves as a block or a decorator."""
 
     def __init__(self, mode: bool) -> None:
-        if not isinstance(mode, bool):
-            raise TypeError(f"set_grad_enabled(): expected a bool, got {type(mode).__name__}")
-        self.mode, self._before = mode, [swap_grad_enabled(mode)]
+        self.mode, self._before = mode, [self._swap(mode)]
 
     def __enter__(self) -> None:
         super().__enter__()
@@ -90,8 +79,29 @@ class set_grad_enabled(_GradMode):
 
     def __call__(self, function: Callable[..., Any]) -> Any:
         if self._before:
-            swap_grad_enabled(self._before.pop())
+            self._swap(self._before.pop())
         return super().__call__(function)
+
+
+class no_grad(_Switch):
+    """Nothing is recorded, and results do not require gradients."""
+
+    mode = False
+
+
+class enable_grad(_Switch):
+    """Recording is on, even inside `no_grad`."""
+
+    mode = True
+
+
+class set_grad_enabled(ImmediateSwitch):
+    """Turns recording on or off at once. As a `with` block or a decorator, only for that long."""
+
+    def __init__(self, mode: bool) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"set_grad_enabled(): expected a bool, got {type(mode).__name__}")
+        super().__init__(mode)
 
 
 class inference_mode(Mode):

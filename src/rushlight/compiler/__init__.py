@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from rushlight import _core
-from rushlight.autograd.grad_mode import Mode as _Mode
+from rushlight.autograd.grad_mode import ImmediateSwitch as _ImmediateSwitch
 from rushlight.declare import layers
 
 T = TypeVar("T")
@@ -114,7 +114,7 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
     return functools.partial(_wrap, _call_unfused) if fn is None else _wrap(_call_unfused, fn)
 
 
-class set_stance(_Mode):
+class set_stance(_ImmediateSwitch):
     """Under "force_eager" compiled functions fuse nothing, on any thread: from now on, or in a block or a function.
 
     The other stances say when to capture a graph again, and none is ever captured.
@@ -129,8 +129,7 @@ class set_stance(_Mode):
             raise RuntimeError(f"set_stance(): stance must be one of {_STANCES}, got {stance!r}")
         if force_backend not in (None, *list_backends()):
             raise RuntimeError(f"set_stance(): force_backend must be one of {list_backends()}, got {force_backend!r}")
-        self.is_eager = stance == "force_eager" or force_backend in _PLAIN_BACKENDS
-        self._before = [self._swap(self.is_eager)]
+        super().__init__(stance == "force_eager" or force_backend in _PLAIN_BACKENDS)
 
     @staticmethod
     def _swap(is_eager: bool) -> bool:
@@ -140,17 +139,6 @@ class set_stance(_Mode):
         elif was_eager and not is_eager:
             _core.swap_least_deferred(set_stance._least_fused)
         return was_eager
-
-    def __enter__(self) -> None:
-        self._outer = self._before.pop() if self._before else self._swap(self.is_eager)
-
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        self._swap(self._outer)
-
-    def __call__(self, function: Callable[..., Any]) -> Any:
-        if self._before:
-            self._swap(self._before.pop())
-        return super().__call__(function)
 
 
 def is_compiling() -> bool:
