@@ -1,6 +1,7 @@
 """What published libraries do to PyTorch: overriding its classes, swapping tensors, and using private names."""
 
 import contextlib
+import importlib
 import io
 import subprocess
 import sys
@@ -63,6 +64,9 @@ def attention_switches(lib):
     cuda = lib.backends.cuda
     with cuda.sdp_kernel(enable_flash=False):
         inside = cuda.flash_sdp_enabled(), cuda.math_sdp_enabled()
+    attention = importlib.import_module(f"{lib.__name__}.nn.attention")
+    with attention.sdpa_kernel(attention.SDPBackend.MATH):
+        inside += cuda.flash_sdp_enabled(), cuda.math_sdp_enabled(), cuda.mem_efficient_sdp_enabled()
     return inside, cuda.flash_sdp_enabled(), lib.backends.mha.get_fastpath_enabled()
 
 
