@@ -54,6 +54,33 @@ def test_a_first_call_may_be_overtaken_by_another_threads():
     """)
 
 
+def test_numpy_may_be_half_imported_by_another_thread():
+    run("""
+        import fractions, sys, types
+        import rushlight
+        sys.modules["numpy"] = types.ModuleType("numpy")
+        assert rushlight.as_tensor([1.0, 2.0]).tolist() == [1, 2]
+        assert rushlight.ones(1).__add__(fractions.Fraction(1, 2)) is NotImplemented
+    """)
+
+
+def test_threads_may_load_one_package_by_different_names():
+    run("""
+        import sys, threading
+        from concurrent.futures import ThreadPoolExecutor
+        import rushlight
+        sys.setswitchinterval(1e-5)
+        x, together = rushlight.ones(2), threading.Barrier(6)
+        uses = [
+            lambda: x.to_sparse().sum(),
+            lambda: (rushlight.sparse_coo_tensor([[0]], [1.0], (2,)) * 2).sum(),
+            lambda: rushlight.ops.aten.sum(x),
+        ]
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(lambda use: (together.wait(), use().item())[1], uses * 2)) == [2] * 6
+    """)
+
+
 def test_an_interrupted_first_call_can_be_made_again():
     run("""
         import rushlight

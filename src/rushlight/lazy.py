@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import Any
 
 
@@ -19,7 +20,10 @@ def submodule_loader(package: str, homes: Mapping[str, str] | None = None) -> Ca
 
     def load(name: str) -> Any:
         if homes and name in homes:
-            value = getattr(importlib.import_module(homes[name], package), name)
+            # From the top down: Python would lock a module before its package, which another thread may be importing.
+            path = package + homes[name] if homes[name].startswith(".") else homes[name]
+            *_, home = map(importlib.import_module, accumulate(path.split("."), "{}.{}".format))
+            value = getattr(home, name)
             setattr(sys.modules[package], name, value)
             return value
         if name.isidentifier() and not name.startswith("__"):
@@ -31,3 +35,8 @@ def submodule_loader(package: str, homes: Mapping[str, str] | None = None) -> Ca
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return load
+
+
+def if_loaded(module: str, name: str, default: Any = None) -> Any:
+    """A name from a module that the program may not have imported, or that another thread is only now importing."""
+    return getattr(sys.modules.get(module), name, default)

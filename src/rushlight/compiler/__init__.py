@@ -13,6 +13,7 @@ from typing import Any, ClassVar, TypeVar
 from rushlight import _core
 from rushlight.autograd.grad_mode import ImmediateSwitch as _ImmediateSwitch
 from rushlight.declare import layers
+from rushlight.lazy import if_loaded as _if_loaded
 
 T = TypeVar("T")
 
@@ -45,8 +46,7 @@ class _Wrapped(functools.partial[Any]):
 
 
 def _wrap(caller: Callable[..., Any], model: Any) -> Any:
-    modules = sys.modules.get("rushlight.nn.modules.module")
-    if modules and isinstance(model, modules.Module):
+    if isinstance(model, _if_loaded("rushlight.nn.modules.module", "Module", ())):
         from rushlight.compiler.modules import OptimizedModule
 
         return OptimizedModule(caller, model)
@@ -158,8 +158,8 @@ def allow_in_graph(fn: T) -> T:
 
 def reset() -> None:
     """Forgets how programs were divided into kernels. The cache on the disk is kept."""
-    if running := sys.modules.get("rushlight.compiler.running"):
-        running.forget_plans()
+    if forget_plans := _if_loaded("rushlight.compiler.running", "forget_plans"):
+        forget_plans()
 
 
 def cudagraph_mark_step_begin() -> None:

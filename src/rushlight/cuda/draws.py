@@ -45,10 +45,14 @@ class Generator(generator.Generator):
         return state.reshape(-1).clone()
 
 
+_defaults: dict[int, Generator] = {}  # so that two threads that race get the same one
+
+
 @functools.cache
 def default_generator(index: int) -> Generator:
     """It starts from the seed of the CPU's, so a `manual_seed` that came before the first use of the GPU counts."""
-    return Generator(_core.device("cuda", index)).manual_seed(generator.default_generator.initial_seed())
+    seed = generator.default_generator.initial_seed()
+    return _defaults.setdefault(index, Generator(_core.device("cuda", index)).manual_seed(seed))
 
 
 def _draw(name: str, out: Tensor, state: Tensor, first: Any, second: Any = None) -> None:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import operator
-import sys
 from typing import Any
 
 from rushlight import _core
 from rushlight.declare.extending import supply
+from rushlight.lazy import if_loaded
 
 _PYTHON_TYPES = {bool: _core.bool, int: _core.int64, float: _core.float64, complex: _core.complex128}
+
+
+def is_numpy(value: Any) -> bool:
+    """Whether `value` is a NumPy array or scalar. Nothing can be until NumPy has been imported."""
+    return isinstance(value, (if_loaded("numpy", "ndarray", ()), if_loaded("numpy", "generic", ())))
 
 
 @supply
@@ -18,8 +23,7 @@ def plain_number(value: Any) -> bool | int | float | complex | None:
     for kind in (int, float, complex):
         if isinstance(value, kind):
             return kind(value)  # type: ignore[arg-type]
-    numpy = sys.modules.get("numpy")
-    if numpy and isinstance(value, numpy.generic | numpy.ndarray):
+    if is_numpy(value):
         return value.item() if value.ndim == 0 and value.dtype.kind in "biufc" else None
     return operator.index(value) if hasattr(value, "__index__") else None
 

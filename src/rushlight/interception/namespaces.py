@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +17,7 @@ from rushlight.interception.schemas import Name, choose, names_of
 
 _IN_PLACE_FORMS = {"inplace", "inplace_function", "inplace_flag"}
 _reported: dict[Declaration, dict[int, list[OpOverload]]] = {}
+_adding = threading.RLock()  # several threads may be the first to ask
 
 
 class _Callable:
@@ -161,7 +163,9 @@ def overloads_of(declaration: Declaration) -> dict[int, list[OpOverload]]:
             WITH_OUT: "out" in declaration.forms,
         }
         for form in filter(offered.get, offered):
-            found[form] = [_add(declaration, name, form) for name in names_of(declaration, form)]
+            names = list(names_of(declaration, form))
+            with _adding:
+                found[form] = [_add(declaration, name, form) for name in names]
         _reported[declaration] = found
     return _reported[declaration]
 

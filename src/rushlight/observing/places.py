@@ -6,13 +6,13 @@ import functools
 import itertools
 import linecache
 import os
-import sys
 import weakref
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from rushlight import _core
 from rushlight.declare import journal
+from rushlight.lazy import if_loaded
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_PROGRAM = PACKAGE, "<frozen "
@@ -75,7 +75,7 @@ class Stacks:
 
 def _module_callers() -> dict[int, str]:
     """The `id` of the code that calls a module's `forward`, with the variable that holds the module."""
-    if (sequential := getattr(sys.modules.get("rushlight.nn.modules.container"), "Sequential", None)) is None:
+    if (sequential := if_loaded("rushlight.nn.modules.container", "Sequential")) is None:
         return {}
     return {id(sequential.__call__.__code__): "self", id(sequential.forward.__code__): "module"}
 

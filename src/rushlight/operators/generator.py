@@ -96,7 +96,7 @@ class _DefaultGenerator(Generator):
 
     @functools.cached_property
     def _state(self) -> Tensor:  # type: ignore[override]
-        return _seeded_state(_unpredictable_seed())
+        return vars(self).setdefault("_state", _seeded_state(_unpredictable_seed()))  # another thread may be first
 
 
 default_generator: Generator = _DefaultGenerator()

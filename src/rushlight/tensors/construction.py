@@ -8,8 +8,8 @@ from typing import Any
 
 from rushlight import _core
 from rushlight.declare import Device, DType, Size, Tensor, UntypedStorage, extend, ops, supply
-from rushlight.declare.conversions import plain_number
-from rushlight.tensors.exchange import dtype_from_numpy, from_dlpack, from_numpy, frombuffer, is_numpy, is_shareable
+from rushlight.declare.conversions import is_numpy, plain_number
+from rushlight.tensors.exchange import dtype_from_numpy, from_dlpack, from_numpy, frombuffer, is_shareable
 from rushlight.tensors.layouts import require_strided
 from rushlight.tensors.storage_dtypes import uint64
 

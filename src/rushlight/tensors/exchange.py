@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 from rushlight import _core
 from rushlight.declare import DType, Tensor, extend
+from rushlight.lazy import if_loaded
 from rushlight.tensors.devices import backend_of, backends
 from rushlight.tensors.dtypes import BUILT_IN
 from rushlight.tensors.layouts import require_strided
@@ -25,12 +25,6 @@ class _NoDlpackName(ValueError, BufferError):
     """The first is for `__dlpack_device__`, and the second for `__dlpack__`."""
 
 
-def is_numpy(value: Any) -> bool:
-    """Whether `value` is a NumPy array or scalar. Nothing can be until NumPy has been imported."""
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, numpy.ndarray | numpy.generic)
-
-
 def dtype_from_numpy(dtype: Any) -> DType:
     found = _FROM_NUMPY.get(f"{dtype.kind}{dtype.itemsize}")
     if found is None:
@@ -47,7 +41,7 @@ def is_shareable(array: Any) -> bool:
 
 def from_numpy(ndarray: Any) -> Tensor:
     """A tensor that shares a NumPy array's memory. If the array is read-only, writing to the tensor is refused."""
-    if not (is_numpy(ndarray) and isinstance(ndarray, sys.modules["numpy"].ndarray)):
+    if not isinstance(ndarray, if_loaded("numpy", "ndarray", ())):
         raise TypeError(f"from_numpy(): expected np.ndarray, got {type(ndarray).__name__}")
     dtype, item_size = dtype_from_numpy(ndarray.dtype), ndarray.itemsize
     if not (ndarray.flags.c_contiguous and ndarray.dtype.isnative) and not is_shareable(ndarray):
