@@ -14,6 +14,7 @@ Ref fact_about(PyObject* argument, Capture::Kind kind) {
   if (!is_tensor(argument)) return none();
   const Tensor* tensor = as_tensor(argument);
   if (kind == Capture::kDType) return share(tensor->dtype);
+  if (kind == Capture::kInterleaved) return share(py_bool(suggests_channels_last(*tensor)));
   if (kind == Capture::kShape) return tuple_of_ints(tensor->sizes);
   return pack(tuple_of_ints(tensor->sizes), tuple_of_ints(tensor->strides), py_int(tensor->offset));
 }

@@ -42,7 +42,7 @@ struct Parameter {
 
 // Something that a node keeps for its derivatives.
 struct Capture {
-  enum Kind { kArgument, kResult, kShape, kDType, kGeometry };
+  enum Kind { kArgument, kResult, kShape, kDType, kGeometry, kInterleaved };
 
   Kind kind;
   int index;       // of the parameter, or the result

@@ -12,7 +12,7 @@ Grads: TypeAlias = Mapping[Any, Callable[..., Any]]
 
 # As `Capture::Kind` and `Derivative::Source::Kind` in csrc/dispatch/operator.h.
 ARGUMENT, RESULT = 0, 1
-FACTS = {"shape": 2, "dtype": 3, "geometry": 4}
+FACTS = {"shape": 2, "dtype": 3, "geometry": 4, "interleaved": 5}
 GRAD, ALL_GRADS, NEEDS, CAPTURE = range(4)
 
 

@@ -5,7 +5,18 @@ from __future__ import annotations
 import math
 
 from rushlight._core import is_differentiated
-from rushlight.declare import Tensor, broadcast_shapes, composite, float32, float64, kernels, ops, output, primitive
+from rushlight.declare import (
+    Tensor,
+    broadcast_shapes,
+    composite,
+    contiguous_format,
+    float32,
+    float64,
+    kernels,
+    ops,
+    output,
+    primitive,
+)
 from rushlight.declare import bool as boolean
 from rushlight.operators._precision import in_full_precision
 
@@ -242,7 +253,8 @@ def scaled_dot_product_attention(
         if dropout_p > 0:
             weights = ops.dropout(weights, dropout_p, True)
         return (weights @ in_full_precision(value)).to(query.dtype)
-    if uniform and len(batch) == 2:
+    usual = len(batch) == 2 and query.size(-1) == value.size(-1)
+    if uniform and usual:
         return ops.attention(query, key, value, mask, is_causal, scale)[0]
 
     query = _in_four_dims(query.expand(*batch, -1, -1), batch[:-1])
@@ -251,4 +263,6 @@ def scaled_dot_product_attention(
     if mask is not None and len(batch) > 2:
         mask = _in_four_dims(mask, batch[:-1])
     out = ops.attention(query, _repeat_heads(key, shared), _repeat_heads(value, shared), mask, is_causal, scale)[0]
+    if not usual:  # PyTorch then ends with a plain product, which is contiguous and may be overwritten
+        out = out.clone(memory_format=contiguous_format) if is_differentiated(out) else out.contiguous()
     return out.reshape(*batch, *out.shape[2:])

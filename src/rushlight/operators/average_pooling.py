@@ -89,7 +89,9 @@ def _adaptive_average(input: Tensor, rank: int, output_size: Any) -> Tensor:
     )
     if not input.dtype.is_floating_point:
         raise NotImplementedError(f"expected a floating dtype, got {input.dtype}")
-    return input.mean((-3, -2, -1)[-rank:], True) if plan is None else ops.window_sums(input, plan)
+    if plan is None:
+        return input.mean((-3, -2, -1)[-rank:], True)
+    return ops.window_sums(input, plan).contiguous() if rank == 3 else ops.window_sums(input, plan)
 
 
 def _power_average(

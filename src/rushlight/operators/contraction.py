@@ -18,6 +18,10 @@ _LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 _MOST_PAIRS = 200
 
 
+def _matmul_swapped(right: Tensor, left: Tensor) -> Tensor:
+    return ops.matmul(left, right)
+
+
 class _Program:
     """The operator calls that give a sum of products. They depend only on labels and shapes, so they are kept.
 
@@ -100,13 +104,18 @@ class _Program:
         batch = [label for label in kept if label in left and label in right]
         rows = [label for label in kept if label not in right]
         columns = [label for label in kept if label not in left]
-        for slot, height, width in ((first, rows, inner), (second, inner, columns)):
+        # Where the second operand's labels are wanted first, it goes on the left, so that the result is contiguous.
+        swapped = bool(inner and rows and columns) and kept.index(columns[-1]) < kept.index(rows[0])
+        if swapped:
+            rows, columns = columns, rows
+        sides = (second, first) if swapped else (first, second)
+        for slot, height, width in zip(sides, (rows, inner), (inner, columns), strict=True):
             self._sum(slot, kept + inner, widen=not inner)
             self._arrange(slot, batch + height + width if inner else kept)
             if inner and not len(height) == len(width) == 1:
                 shape = *map(self.sizes.get, batch), self._count(height), self._count(width)
                 self._apply(slot, ops.reshape, shape, ())
-        self.steps.append((first, ops.matmul if inner else ops.mul, second, True))
+        self.steps.append((first, _matmul_swapped if swapped else ops.matmul if inner else ops.mul, second, True))
         del self.labels[second]
         self.labels[first] = order = tuple(batch + rows + columns if inner else kept)
         if inner and not len(rows) == len(columns) == 1:

@@ -26,6 +26,7 @@ from rushlight.declare import (
     primitive,
     promote_types,
 )
+from rushlight.operators.windows import laid_out
 
 _FEWEST_DEPTHWISE = 8
 _MOST_STREAMED_TAPS = 25
@@ -96,6 +97,11 @@ def _format_of(first: Tensor, second: Tensor) -> MemoryFormat:
     if suggests_channels_last(first) or suggests_channels_last(second):
         return channels_last if first.ndim == 4 else channels_last_3d
     return contiguous_format
+
+
+def _like_result(grad: Tensor, operand: Tensor, other_is_interleaved: bool) -> Tensor:
+    """`grad` in the format that the two operands gave the result, which their gradients then get too."""
+    return laid_out(grad, other_is_interleaved or suggests_channels_last(operand))
 
 
 def _is_depthwise(images: Tensor, maps: Tensor, walk: Any) -> bool:
@@ -181,10 +187,12 @@ def _only_bias(out: Tensor, bias: Tensor | None) -> Tensor:
 @primitive(
     forms="",
     grads={
-        "images": lambda grad, weight, images_shape, walk: ops.convolve_transposed(
-            grad, weight.conj(), None, images_shape[2:], walk
+        "images": lambda grad, weight, images_shape, images_interleaved, walk: ops.convolve_transposed(
+            _like_result(grad, weight, images_interleaved), weight.conj(), None, images_shape[2:], walk
         ),
-        "weight": lambda grad, images, weight_shape, walk: ops.correlate(images.conj(), grad, weight_shape[2:], walk),
+        "weight": lambda grad, images, weight_shape, weight_interleaved, walk: ops.correlate(
+            images.conj(), _like_result(grad, images, weight_interleaved), weight_shape[2:], walk
+        ),
         "bias": bias_grad,
     },
     decomposition=_plain_convolve,
@@ -215,8 +223,12 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor | None, size: Ints, wa
 @primitive(
     forms="",
     grads={
-        "maps": lambda grad, weight, maps_shape, walk: ops.convolve(grad, weight.conj(), None, maps_shape[2:], walk),
-        "weight": lambda grad, maps, weight_shape, walk: ops.correlate(grad, maps.conj(), weight_shape[2:], walk),
+        "maps": lambda grad, weight, maps_shape, maps_interleaved, walk: ops.convolve(
+            _like_result(grad, weight, maps_interleaved), weight.conj(), None, maps_shape[2:], walk
+        ),
+        "weight": lambda grad, maps, weight_shape, weight_interleaved, walk: ops.correlate(
+            _like_result(grad, maps, weight_interleaved), maps.conj(), weight_shape[2:], walk
+        ),
         "bias": bias_grad,
     },
     decomposition=_plain_convolve_transposed,

@@ -18,6 +18,7 @@ from rushlight.operators.windows import (
     check_images,
     format_of,
     in_memory_order,
+    laid_out,
     per_dimension,
     remembered,
 )
@@ -59,8 +60,10 @@ def _zero_planes(like: Tensor, rank: int, size: int) -> Tensor:
     return like.new_zeros(*leading, size)
 
 
-def _window_maxima_grad(grad: Tensor, input_shape: tuple[int, ...], indices: Tensor, counts: Ints) -> Tensor:
-    rank = len(counts)
+def _window_maxima_grad(
+    grad: Tensor, input_shape: Ints, input_interleaved: bool, indices: Tensor, counts: Ints
+) -> Tensor:
+    rank, grad = len(counts), laid_out(grad, input_interleaved)
     planes = _zero_planes(grad, rank, math.prod(input_shape[-rank:]))
     indices, grad = indices.flatten(-rank), grad.flatten(-rank)
     if planes.is_contiguous():
@@ -113,7 +116,7 @@ def _adaptive_max_pool(input: Tensor, rank: int, output_size: Any, return_indice
     counts = adaptive_sizes(input.shape, rank, output_size)
     check_images(input.shape, rank)
     zeros, ones = (0,) * rank, (1,) * rank
-    return _maxima(input, return_indices, counts, zeros, ones, zeros, ones)
+    return _maxima(input.contiguous() if rank == 3 else input, return_indices, counts, zeros, ones, zeros, ones)
 
 
 def _fractional_max_pool(

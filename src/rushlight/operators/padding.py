@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import partial
 
 from rushlight.declare import Ints, Scalar, Tensor, composite, float32, float64, ops, output, primitive
-from rushlight.operators.windows import CPU, Resampling, Windows, check_images, format_of, remembered
+from rushlight.operators.windows import CPU, Resampling, Windows, check_images, format_of, laid_out, remembered
 
 
 def _padded_rank(ndim: int, pad: Ints) -> int:
@@ -66,7 +66,7 @@ def _repeats(size: int, before: int, after: int, mode: str) -> list[tuple[int, i
     return [repeat for repeat in both if repeat[1]]
 
 
-def _repeating_pad_grad(grad: Tensor, input_shape: tuple[int, ...], pad: Ints, mode: str) -> Tensor:
+def _repeating_pad_grad(grad: Tensor, input_shape: Ints, input_interleaved: bool, pad: Ints, mode: str) -> Tensor:
     total = grad.clone()
     for dim, before, after in _borders(grad.ndim, pad):
         for start, width, source, length in _repeats(input_shape[dim], before, after, mode):
@@ -74,7 +74,7 @@ def _repeating_pad_grad(grad: Tensor, input_shape: tuple[int, ...], pad: Ints, m
             border = border.sum(dim, keepdim=True) if mode == "replicate" else border
             total.narrow(dim, source, length).add_(border.flip(dim) if mode == "reflect" else border)
         total = total.narrow(dim, before, input_shape[dim])
-    return total
+    return laid_out(total, True) if input_interleaved else total.contiguous()
 
 
 def _sources(size: int, before: int, after: int, mode: str) -> Windows:

@@ -56,7 +56,7 @@ def rough_erfinv(tail: Any) -> Any:
     promote="float",
     dtypes="float",
     autocast_cuda="float32",
-    grads={"input": lambda grad, result: grad * (result * result).exp() / ERF_SLOPE},
+    grads={"input": lambda grad, input: grad * input.erfinv().square().exp() / ERF_SLOPE},
 )
 def erfinv(input: Tensor) -> Tensor:
     """The inverse of the error function."""

@@ -184,9 +184,9 @@ def hypot(input: Tensor, other: Tensor) -> Tensor:
     return maths.hypot(input, other)
 
 
-def _sinc_grad(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
+def _sinc_grad(grad: Tensor, input: Tensor) -> Tensor:
     at_zero = input == 0
-    slope = ((math.pi * input).cos() - result) / ops.where(at_zero, 1, input)
+    slope = ((math.pi * input).cos() - input.sinc()) / ops.where(at_zero, 1, input)
     return grad * ops.where(at_zero, input * (-math.pi * math.pi / 3), slope).conj()
 
 

@@ -126,6 +126,14 @@ def format_of(input: Tensor) -> MemoryFormat:
     return channels_last if input.ndim == 4 else channels_last_3d
 
 
+def laid_out(grad: Tensor, interleaved: bool) -> Tensor:
+    """`grad` with its channels last or not, so that what is made of it lies as the operator's input did."""
+    if suggests_channels_last(grad) == interleaved or grad.ndim not in _MEMORY_ORDERS:
+        return grad
+    last = channels_last if grad.ndim == 4 else channels_last_3d
+    return grad.to(memory_format=last if interleaved else contiguous_format)
+
+
 class Windows(NamedTuple):
     """Along one dimension, the stretches from `starts` to below `stops`. Only rising ones can be transposed.
 
@@ -233,7 +241,11 @@ def in_memory_order(tensor: Tensor) -> Tensor:
     return tensor.permute(_MEMORY_ORDERS[tensor.ndim])
 
 
-@primitive(forms="", grads={"input": lambda grad, plan, transposed: ops.window_sums(grad, plan, not transposed)})
+def _window_sums_grad(grad: Tensor, plan: Any, transposed: bool, input_interleaved: bool) -> Tensor:
+    return ops.window_sums(laid_out(grad, input_interleaved), plan, not transposed)
+
+
+@primitive(forms="", grads={"input": _window_sums_grad})
 def window_sums(input: Tensor, plan: Any, transposed: bool = False) -> Tensor:
     """`input` resampled as `plan`, a `Resampling`, says. The transpose adds each element over its window instead."""
     return plan.apply(input, transposed)

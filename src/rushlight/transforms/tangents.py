@@ -44,6 +44,8 @@ def _fact(kind: int, value: Any) -> Any:
         return None
     if kind == derivatives.FACTS["geometry"]:
         return tuple(value.shape), value.stride(), value.storage_offset()
+    if kind == derivatives.FACTS["interleaved"]:
+        return _core.suggests_channels_last(value)
     return value.dtype if kind == derivatives.FACTS["dtype"] else tuple(value.shape)
 
 

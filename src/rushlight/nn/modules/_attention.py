@@ -105,4 +105,8 @@ class MultiheadAttention(Module):
             average_attn_weights=average_attn_weights,
             is_causal=is_causal,
         )
-        return result.transpose(0, 1) if swap else result, weights
+        if not swap:
+            return result, weights
+        result = result.transpose(0, 1)
+        infers = query is key is value and not (self.training or result.requires_grad)
+        return result.contiguous() if infers else result, weights  # as from PyTorch's fast path
