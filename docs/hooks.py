@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import runpy
 from pathlib import Path
 
 from mkdocs.structure.files import File
@@ -12,10 +13,7 @@ from rushlight import _core
 
 ROOT = Path(__file__).parent.parent
 OUTSIDE_PAGES = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"}
-NAMESPACES = (
-    "Tensor autograd nn nn.functional nn.init nn.utils optim optim.lr_scheduler utils.data amp linalg fft special"
-)
-NAMESPACES += " sparse distributions func compiler cuda distributed profiler library extending"
+PUBLIC = runpy.run_path(str(ROOT / "tests" / "public_names.py"))
 
 
 def shown(signature):
@@ -43,10 +41,7 @@ def entry(name, value):
             yield f"- `{member}{shown(inspect.signature(found))}`: {' '.join(found.__doc__.split())}"
 
 
-def reference_page(path):
-    owner = rushlight
-    for part in path.split(".")[1:]:
-        owner = getattr(owner, part)
+def reference_page(path, owner):
     parts = [f"# `{path}`"]
     for name in sorted(getattr(owner, "__all__", None) or dir(owner), key=str.lower):
         value = getattr(owner, name)
@@ -61,8 +56,9 @@ def on_files(files, config):
         files.append(File.generated(config, page, content=(ROOT / source).read_text().replace("](docs/", "](")))
     for example in (ROOT / "examples").rglob("*.py"):
         files.append(File.generated(config, example.relative_to(ROOT).as_posix(), abs_src_path=str(example)))
-    for path in ["rushlight", *(f"rushlight.{name}" for name in NAMESPACES.split())]:
-        files.append(File.generated(config, f"reference/{path}.md", content=reference_page(path)))
+    owners = {module.__name__: module for module in PUBLIC["modules"]()} | {"rushlight.Tensor": rushlight.Tensor}
+    for path, owner in owners.items():
+        files.append(File.generated(config, f"reference/{path}.md", content=reference_page(path, owner)))
 
 
 def on_page_markdown(markdown, **_):

@@ -12,10 +12,11 @@ SNAPSHOT = Path(__file__).parent / "fixtures" / "public_names.txt"
 MODULES = """
     . accelerator amp autograd autograd.forward_ad autograd.functional autograd.graph backends.cuda backends.cudnn
     backends.mha compiler cpu cuda declare distributed distributed.nn distributions distributions.constraints
-    distributions.transforms extending fft func futures hub jit library linalg masked multiprocessing nn nn.attention
-    nn.functional nn.init nn.parallel nn.utils nn.utils.parametrizations nn.utils.parametrize nn.utils.prune
-    nn.utils.rnn optim optim.lr_scheduler optim.swa_utils overrides profiler random serialization signal.windows sparse
-    special testing utils utils.checkpoint utils.cpp_extension utils.data utils.dlpack utils.flop_counter
+    distributions.transforms explaining extending fft func futures hub jit library linalg masked multiprocessing nn
+    nn.attention nn.functional nn.init nn.parallel nn.utils nn.utils.parametrizations nn.utils.parametrize
+    nn.utils.prune nn.utils.rnn optim optim.lr_scheduler optim.swa_utils overrides profiler random serialization
+    signal.windows sparse special testing utils utils.checkpoint utils.cpp_extension utils.data utils.dlpack
+    utils.flop_counter
 """.split()  # noqa: SIM905
 Parameter = inspect.Parameter
 MARKS = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**", Parameter.KEYWORD_ONLY: ":"}
