@@ -27,3 +27,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A test draws the same numbers on every run, whichever tests came before it."""
+    rushlight.default_generator.manual_seed(0)

@@ -19,6 +19,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 import rushlight as rl
+from rushlight.cuda.availability import Unavailable
 from rushlight.serialization import names
 from tests.limits import cap_memory
 
@@ -32,6 +33,8 @@ def attempt(function, *args, **kwargs):
     """The result, or None for a proper refusal."""
     try:
         return function(*args, **kwargs)
+    except Unavailable:  # which is an AssertionError too, as PyTorch's is
+        return None
     except OUR_FAULTS:
         raise
     except Exception as error:

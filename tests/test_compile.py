@@ -4,6 +4,7 @@ import contextlib
 import copy
 import ctypes
 import errno
+import gc
 import inspect
 import itertools
 import os
@@ -294,6 +295,7 @@ def test_autocast_leaves_a_weight_fit_for_fusion(deferred):
     assert compile(lambda: is_pending(layer.weight * 2))()
 
 
+@pytest.mark.threaded
 def test_threads_share_pending_results(deferred):
     shared, results = rushlight.ones(50, 50), []
 
@@ -317,6 +319,7 @@ def test_an_interrupted_update_is_made_once(deferred):
     x = rushlight.zeros(2**21)
     step = compile(lambda: x.add_(1))
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    gc.disable()  # an exception in one of the collector's callbacks would be lost
     try:
         for _ in range(20):
             with pytest.raises(KeyboardInterrupt):
@@ -327,6 +330,7 @@ def test_an_interrupted_update_is_made_once(deferred):
                     step()
             assert x[0].item() - start in (count - 1, count)
     finally:
+        gc.enable()
         signal.signal(signal.SIGALRM, before)
 
 

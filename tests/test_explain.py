@@ -258,6 +258,7 @@ def test_the_peak_and_its_holders_match_a_tally(changes):
 
 
 @pytest.mark.core
+@pytest.mark.threaded
 def test_a_storage_that_another_thread_frees_is_seen_to_go_but_its_calls_are_not():
     with explain() as explanation:
         held = [rushlight.empty(1000)]

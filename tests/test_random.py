@@ -72,6 +72,7 @@ def test_normal_blocks_are_box_muller_at_any_thread_count(dtype):
 
 
 @pytest.mark.core
+@pytest.mark.threaded
 def test_threads_share_one_stream_without_repeats():
     generator, parts = rushlight.Generator(), []
 
