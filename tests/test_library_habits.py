@@ -60,6 +60,15 @@ def swapped_tensors(lib):
 
 
 @OUTCOMES
+def old_backward_hooks_get_one_gradient(lib):
+    counts = []
+    for layer in (lib.nn.BatchNorm2d(3), lib.nn.MaxPool2d(2)):
+        layer.register_backward_hook(lambda _, grad_input, grad_output: counts.append(len(grad_output)))
+        layer(lib.ones(2, 3, 2, 2, requires_grad=True)).sum().backward()
+    return counts
+
+
+@OUTCOMES
 def attention_switches(lib):
     cuda = lib.backends.cuda
     with cuda.sdp_kernel(enable_flash=False):

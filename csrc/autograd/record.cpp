@@ -105,6 +105,7 @@ void Recording::finish(Call& call, Ref& result) {
     // A rule may hand back a tensor that others hold, whose history is not ours to replace.
     if (!call.in_place && Py_REFCNT(results[i]) > 1 && op.family != Family::kView)
       Py_SETREF(results[i], detached(as_tensor(results[i])).release());
+    if (i && !(op.differentiable_results >> std::min<size_t>(i, 63))) continue;  // hooks see no gradient for these
     Tensor* tensor = as_tensor(results[i]);
     node->add_result(tensor);
     if (!tensor->dtype->is_inexact() || !(op.differentiable_results >> std::min<size_t>(i, 63) & 1)) continue;
