@@ -27,6 +27,7 @@ OUTCOMES = Scenarios(
     equal_to_an_array=lambda lib: ramp(lib) == np.ones(3),
     methods_as_functions=lambda lib: (lib.zero_(ramp(lib)), lib.detach_(ramp(lib).requires_grad_() * 2)),
     lazy_names_are_listed=lambda lib: {"save", "set_printoptions", "zeros"} <= set(dir(lib)),
+    sizes_by_axis=lambda lib: (ramp(lib).size(axis=1), ramp(lib).stride(axis=0)),
     equal_to_bytes=lambda lib: ramp(lib) == b"ab",
     exact_numbers=lambda lib: lib.tensor([fractions.Fraction(1, 2), decimal.Decimal(3)], dtype=lib.float32),
     size_by_keyword=lambda lib: lib.Tensor(size=(2, 3)).shape,

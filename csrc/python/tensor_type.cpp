@@ -16,9 +16,12 @@ PyMethodDef method_with_option(const char* name, Body, const char* doc) {
   const auto call = [](PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
     return guarded([&] {
       count += keywords ? Py_SIZE(keywords) : 0;
-      require<ErrorKind::Type>(
-          count <= 1 && (!keywords || !count || !PyUnicode_CompareWithASCIIString(items_of(keywords)[0], keyword)),
-          "expected no argument but `", keyword, "`");
+      const auto named = [&](const char* name) {
+        return !PyUnicode_CompareWithASCIIString(items_of(keywords)[0], name);
+      };
+      require<ErrorKind::Type>(count <= 1 && (!keywords || !count || named(keyword) ||
+                                              (std::string_view(keyword) == "dim" && named("axis"))),
+                               "expected no argument but `", keyword, "`");
       return to_python(Body()(as_tensor(self), count ? args[0] : Py_None));
     });
   };
