@@ -32,7 +32,7 @@ def gradients_lie_as_their_inputs_do(lib):
             y = layer(x)
             grad = noise(lib, *y.shape).contiguous(memory_format=incoming)
             found.append(lib.autograd.grad(y, (x, weight), grad, allow_unused=True))
-    return [(grad.contiguous(), grad.is_contiguous()) for pair in found for grad in pair if grad is not None]
+    return [(grad.contiguous(), grad.stride()[:2]) for pair in found for grad in pair if grad is not None]
 
 
 @OUTCOMES
@@ -47,16 +47,22 @@ def einsum_whose_second_operand_comes_first(lib):
 
 
 @OUTCOMES
-def adaptive_pooling_of_volumes(lib):
-    video = noise(lib, 2, 4, 5, 6, 3).permute(0, 4, 1, 2, 3)
-    return lib.nn.functional.adaptive_avg_pool3d(video, 2), lib.nn.functional.adaptive_max_pool3d(video, 2)
+def pooling_of_signals_and_volumes_with_channels_last(lib):
+    signal, video = noise(lib, 2, 8, 3).mT, noise(lib, 2, 4, 5, 6, 3).permute(0, 4, 1, 2, 3)
+    return [
+        getattr(lib.nn.functional, f"{kind}_pool{max(x.ndim - 2, 1)}d")(x, 2)
+        for kind in ("avg", "max", "adaptive_avg", "adaptive_max")
+        for x in (signal, signal.detach().requires_grad_(), signal[0], signal.contiguous(), video)
+    ]
 
 
 @OUTCOMES
 def self_attention_in_inference(lib):
-    layer, x = lib.nn.MultiheadAttention(4, 2, batch_first=True).double().eval(), noise(lib, 2, 5, 4)
+    options = {"num_heads": 2}, {"num_heads": 3}, {"num_heads": 2, "bias": False}
+    layers = [lib.nn.MultiheadAttention(6, **each, batch_first=True).double().eval() for each in options]
+    x, masks = noise(lib, 2, 5, 6), (None, noise(lib, 5, 5), noise(lib, 5, 5) > 0.9)
     with lib.no_grad():
-        return layer(x, x, x)[0].is_contiguous()
+        return [layer(x, x, x, attn_mask=mask)[0].stride() for layer in layers for mask in masks]
 
 
 @OUTCOMES

@@ -7,7 +7,16 @@ from functools import partial
 from typing import Any
 
 from rushlight.declare import Ints, Tensor, composite, int64, ops
-from rushlight.operators.windows import CPU, Pooling, Resampling, Windows, adaptive_sizes, is_plain, remembered
+from rushlight.operators.windows import (
+    CPU,
+    Pooling,
+    Resampling,
+    Windows,
+    adaptive_sizes,
+    as_pooled,
+    is_plain,
+    remembered,
+)
 
 
 def _even_windows(size: int, count: int, kernel: int, step: int, pad: int, margin: int | None) -> Windows:
@@ -57,7 +66,8 @@ def _average(
     )
     if not input.dtype.is_floating_point and input.dtype is not int64:
         raise NotImplementedError(f"expected a floating dtype or int64, got {input.dtype}")
-    return ops.window_sums(input, plan)
+    result = ops.window_sums(input, plan)
+    return result if rank == 2 else as_pooled(result, input, rank)
 
 
 def _shared_windows(size: int, count: int, divided: bool) -> Windows:
@@ -91,7 +101,7 @@ def _adaptive_average(input: Tensor, rank: int, output_size: Any) -> Tensor:
         raise NotImplementedError(f"expected a floating dtype, got {input.dtype}")
     if plan is None:
         return input.mean((-3, -2, -1)[-rank:], True)
-    return ops.window_sums(input, plan).contiguous() if rank == 3 else ops.window_sums(input, plan)
+    return as_pooled(ops.window_sums(input, plan), input, rank)
 
 
 def _power_average(

@@ -16,9 +16,6 @@ from rushlight.declare import (
     Ints,
     MemoryFormat,
     Tensor,
-    channels_last,
-    channels_last_3d,
-    contiguous_format,
     float32,
     kernels,
     ops,
@@ -26,7 +23,7 @@ from rushlight.declare import (
     primitive,
     promote_types,
 )
-from rushlight.operators.windows import laid_out
+from rushlight.operators.windows import format_for, laid_out
 
 _FEWEST_DEPTHWISE = 8
 _MOST_STREAMED_TAPS = 25
@@ -94,9 +91,7 @@ def _plain_correlate(images: Tensor, maps: Tensor, size: Ints, walk: Any) -> Ten
 
 def _format_of(first: Tensor, second: Tensor) -> MemoryFormat:
     """Channels last if either tensor lies so."""
-    if suggests_channels_last(first) or suggests_channels_last(second):
-        return channels_last if first.ndim == 4 else channels_last_3d
-    return contiguous_format
+    return format_for(first.ndim, suggests_channels_last(first) or suggests_channels_last(second))
 
 
 def _like_result(grad: Tensor, operand: Tensor, other_is_interleaved: bool) -> Tensor:

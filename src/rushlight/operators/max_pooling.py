@@ -14,6 +14,7 @@ from rushlight.declare import bool as bool_
 from rushlight.operators.windows import (
     Pooling,
     adaptive_sizes,
+    as_pooled,
     as_volumes,
     check_images,
     format_of,
@@ -96,6 +97,12 @@ def _maxima(input: Tensor, return_indices: bool, *windows: Ints) -> Any:
     return (values, indices) if return_indices else values
 
 
+def _each_as_pooled(found: Any, input: Tensor, rank: int) -> Any:
+    if isinstance(found, tuple):
+        return tuple(as_pooled(each, input, rank) for each in found)
+    return as_pooled(found, input, rank)
+
+
 def _max_pool(
     input: Tensor,
     rank: int,
@@ -107,16 +114,19 @@ def _max_pool(
     return_indices: bool,
 ) -> Any:
     windows = _pooling(input.shape, rank, kernel_size, stride, padding, dilation, ceil_mode)
-    return _maxima(
+    found = _maxima(
         input, return_indices, windows.counts, windows.kernel, windows.stride, windows.padding, windows.dilation
     )
+    # Without indices or a gradient, PyTorch pools signals by another route.
+    return _each_as_pooled(found, input, 1) if rank == 1 and (return_indices or input.requires_grad) else found
 
 
 def _adaptive_max_pool(input: Tensor, rank: int, output_size: Any, return_indices: bool) -> Any:
     counts = adaptive_sizes(input.shape, rank, output_size)
     check_images(input.shape, rank)
     zeros, ones = (0,) * rank, (1,) * rank
-    return _maxima(input.contiguous() if rank == 3 else input, return_indices, counts, zeros, ones, zeros, ones)
+    found = _maxima(input, return_indices, counts, zeros, ones, zeros, ones)
+    return _each_as_pooled(found, input, rank)
 
 
 def _fractional_max_pool(

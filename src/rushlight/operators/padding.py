@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import partial
 
 from rushlight.declare import Ints, Scalar, Tensor, composite, float32, float64, ops, output, primitive
-from rushlight.operators.windows import CPU, Resampling, Windows, check_images, format_of, laid_out, remembered
+from rushlight.operators.windows import CPU, Resampling, Windows, check_images, format_for, format_of, remembered
 
 
 def _padded_rank(ndim: int, pad: Ints) -> int:
@@ -74,7 +74,7 @@ def _repeating_pad_grad(grad: Tensor, input_shape: Ints, input_interleaved: bool
             border = border.sum(dim, keepdim=True) if mode == "replicate" else border
             total.narrow(dim, source, length).add_(border.flip(dim) if mode == "reflect" else border)
         total = total.narrow(dim, before, input_shape[dim])
-    return laid_out(total, True) if input_interleaved else total.contiguous()
+    return total.contiguous(memory_format=format_for(total.ndim, input_interleaved))
 
 
 def _sources(size: int, before: int, after: int, mode: str) -> Windows:

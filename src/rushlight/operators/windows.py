@@ -119,19 +119,30 @@ def is_plain(option: Any) -> bool:
     return option is None or type(option) is int or (type(option) is tuple and set(map(type, option)) <= {int})
 
 
+def format_for(ndim: int, interleaved: bool) -> MemoryFormat:
+    """The memory format that has the channels last, or else the usual one."""
+    return contiguous_format if not interleaved else channels_last if ndim == 4 else channels_last_3d
+
+
 def format_of(input: Tensor) -> MemoryFormat:
     """The memory format that the order of `input`'s strides suggests."""
-    if not suggests_channels_last(input):
-        return contiguous_format
-    return channels_last if input.ndim == 4 else channels_last_3d
+    return format_for(input.ndim, True) if suggests_channels_last(input) else contiguous_format
 
 
 def laid_out(grad: Tensor, interleaved: bool) -> Tensor:
     """`grad` with its channels last or not, so that what is made of it lies as the operator's input did."""
     if suggests_channels_last(grad) == interleaved or grad.ndim not in _MEMORY_ORDERS:
         return grad
-    last = channels_last if grad.ndim == 4 else channels_last_3d
-    return grad.to(memory_format=last if interleaved else contiguous_format)
+    return grad.to(memory_format=format_for(grad.ndim, interleaved))
+
+
+def as_pooled(result: Tensor, input: Tensor, rank: int) -> Tensor:
+    """`result` with the strides of PyTorch's pooling, which keeps the channels last in signals but not in volumes."""
+    if rank == 3:
+        return result.contiguous()
+    if rank == 1 and input.stride(-1) != 1 and suggests_channels_last(input.unsqueeze(-2)):
+        return result.mT.contiguous().mT
+    return result
 
 
 class Windows(NamedTuple):

@@ -108,5 +108,9 @@ class MultiheadAttention(Module):
         if not swap:
             return result, weights
         result = result.transpose(0, 1)
-        infers = query is key is value and not (self.training or result.requires_grad)
-        return result.contiguous() if infers else result, weights  # as from PyTorch's fast path
+        if self.training or result.requires_grad or not query is key is value:
+            return result, weights
+        # Where PyTorch takes its fast path, the result is contiguous.
+        extras = self.bias_k is not None or self.add_zero_attn or self.in_proj_bias is None or self.num_heads % 2
+        added = any(mask is not None and mask.is_floating_point() for mask in (attn_mask, key_padding_mask))
+        return result if extras or added else result.contiguous(), weights
