@@ -78,8 +78,10 @@ void Patches<T>::add_runs(int64_t column) {
   }
 
   int64_t in_matrix = column / gemm::kPanel<T> * spacing_ + column % gemm::kPanel<T>;
-  if (direction_ == kGather && clear_of_padding && used == lanes && position % grid[2] + lanes <= grid[2] &&
-      walk_.stride[2] <= 2 && offset[0] + shifts_.back() + walk_.stride[2] * lanes <= pixels)
+  // With few taps, runs are quicker, because they read several channels at once.
+  const bool in_one_row = used == lanes && position % grid[2] + lanes <= grid[2];
+  if (direction_ == kGather && walk_.taps() > 4 && clear_of_padding && in_one_row && walk_.stride[2] <= 2 &&
+      offset[0] + shifts_.back() + walk_.stride[2] * lanes <= pixels)
     return stretches_.push_back({image[0] * image_pitch + offset[0], in_matrix});
 
   runs_.resize(runs_.size() + runs * walk_.taps());
